@@ -9,10 +9,10 @@ import optax
 
 from jaxgd.descent import arguments
 from jaxgd.descent.history import rows_for
+from jaxgd.descent.methods.update_rule import stage_rule
 from jaxgd.descent.objective import checked, stage_loss
 from jaxgd.descent.result import Result
 from jaxgd.descent.solver import Inputs, Solver, Structure
-from jaxgd.descent.update_rule import stage_rule
 from jaxgd.runtime import cache
 from jaxgd.runtime.staging import Staged, is_tracing
 

@@ -11,15 +11,15 @@ import numpy as np
 from jax import Array, lax
 
 from jaxgd.descent import history, loop
-from jaxgd.descent.bfgs import BFGS
-from jaxgd.descent.lbfgs import LBFGS, memory_for
-from jaxgd.descent.line_search import LineSearch
 from jaxgd.descent.method import Method
+from jaxgd.descent.methods.bfgs import BFGS
+from jaxgd.descent.methods.lbfgs import LBFGS, memory_for
+from jaxgd.descent.methods.line_search import LineSearch
+from jaxgd.descent.methods.steepest import Steepest
+from jaxgd.descent.methods.update_rule import UpdateRule
 from jaxgd.descent.objective import Objective
 from jaxgd.descent.result import History, Result, Status
-from jaxgd.descent.steepest import Steepest
 from jaxgd.descent.stopping import Limits
-from jaxgd.descent.update_rule import UpdateRule
 from jaxgd.descent.vectors import flatten, unflatten
 from jaxgd.runtime import compiler, one_kernel, survey
 from jaxgd.runtime.looping import batchable

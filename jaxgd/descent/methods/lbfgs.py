@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.descent import scaling
-from jaxgd.descent.line_search import Lesson
+from jaxgd.descent.methods import scaling
+from jaxgd.descent.methods.line_search import Lesson
 from jaxgd.descent.vectors import product, scalar, select
 
 

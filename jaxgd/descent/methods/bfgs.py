@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxgd.descent.line_search import Lesson
+from jaxgd.descent.methods.line_search import Lesson
 from jaxgd.descent.vectors import product, scalar, select, sums
 
 

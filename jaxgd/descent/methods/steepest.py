@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from jaxgd.descent.line_search import Lesson
+from jaxgd.descent.methods.line_search import Lesson
 from jaxgd.descent.vectors import select
 
 

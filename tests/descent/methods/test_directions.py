@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxgd.descent import scaling
-from jaxgd.descent.bfgs import BFGS
-from jaxgd.descent.lbfgs import LBFGS
-from jaxgd.descent.line_search import Lesson
 from jaxgd.descent.method import Sizes
+from jaxgd.descent.methods import scaling
+from jaxgd.descent.methods.bfgs import BFGS
+from jaxgd.descent.methods.lbfgs import LBFGS
+from jaxgd.descent.methods.line_search import Lesson
 
 pytestmark = pytest.mark.usefixtures("float64")
 
