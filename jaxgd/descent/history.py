@@ -14,10 +14,11 @@ from jax import Array, lax
 
 from jaxgd.descent.method import Point
 from jaxgd.descent.result import History
-from jaxgd.descent.vectors import Shapes, scalar, select, sums, unflatten
+from jaxgd.descent.vectors import Shapes, length, scalar, select, unflatten
 
 _MOST_ROWS = 2**17
 _MOST_NUMBERS = 2**23  # in the buffer of points
+_NONE = np.int32(0)
 
 
 class Track(NamedTuple):
@@ -28,6 +29,7 @@ class Track(NamedTuple):
 class Recording(NamedTuple):
     figures: Track  # loss, gradient norm, step size
     points: Track | None
+    origin: Array  # the steps taken before this call
 
 
 def rows_for(maxiter: Any, exact: bool) -> int:
@@ -37,31 +39,32 @@ def rows_for(maxiter: Any, exact: bool) -> int:
     return min(int(maxiter) + 1 if exact else 1 << max(int(maxiter), 1023).bit_length(), _MOST_ROWS)
 
 
-def init(x0: Array, rows: int) -> Recording:
+def init(x0: Array, rows: int, origin: Any = _NONE) -> Recording:
     def track(rows: int, width: int) -> Track:
         return Track(jnp.zeros(((rows | 1) + 2, width), x0.dtype), scalar(1, np.int32))
 
     affordable = _MOST_NUMBERS // x0.size
     points = track(min(rows, affordable), x0.size) if affordable >= 4 else None
-    return Recording(track(rows, 3), points)
+    return Recording(track(rows, 3), points, origin)
 
 
 def record(
     recording: Recording, before: Point, after: Point, nit: Array, stepped: Array, began: Array
 ) -> Recording:
     """Record `after` as step `nit`, if this trial ended a step or began the run."""
-    step, counts = select(stepped, after.x - before.x, 0), stepped | began
-    figures = jnp.stack([after.fun, _norm(after.jac), _norm(step)])
+    nit -= recording.origin
+    step, counts = select(stepped, after.x - before.x, 0), stepped | (began & (nit == 0))
+    figures = jnp.stack([after.fun, length(after.jac), length(step)])
     points = recording.points and _write(recording.points, after.x, nit, counts)
-    return Recording(_write(recording.figures, figures, nit, counts), points)
+    return Recording(_write(recording.figures, figures, nit, counts), points, recording.origin)
 
 
 def read(recording: Recording, nit: Array, shapes: Shapes, sign: Array, rows: int) -> History:
-    steps, figures = _read(recording.figures, nit, rows)
+    steps, figures = _read(recording.figures, recording.origin, nit, rows)
     fun, grad_norm, step_size = figures.T
     if recording.points is None:
         return History(steps, sign * fun, grad_norm, step_size, None, None)
-    x_steps, points = _read(recording.points, nit, rows)
+    x_steps, points = _read(recording.points, recording.origin, nit, rows)
     return History(steps, sign * fun, grad_norm, step_size, x_steps, unflatten(points, shapes))
 
 
@@ -75,12 +78,6 @@ def trim(history: History) -> History:
     return History(*cut(history[:4]), *cut(history[4:]))
 
 
-def _norm(vector: Array) -> Array:
-    size = jnp.max(abs(vector))
-    unit = vector / select(size > 0, size, 1)
-    return size * jnp.sqrt(sums(unit * unit)[0])
-
-
 def _write(track: Track, row: Array, nit: Array, counts: Array) -> Track:
     ring = len(track.rows) - 2
     stride = select(nit // track.stride >= ring, 2 * track.stride, track.stride)
@@ -88,10 +85,10 @@ def _write(track: Track, row: Array, nit: Array, counts: Array) -> Track:
     return Track(lax.dynamic_update_index_in_dim(track.rows, row, place, 0), stride)
 
 
-def _read(track: Track, nit: Array, rows: int) -> tuple[Array, Array]:
-    ring = len(track.rows) - 2
+def _read(track: Track, origin: Array, nit: Array, rows: int) -> tuple[Array, Array]:
+    ring, nit = len(track.rows) - 2, nit - origin
     place = lax.iota(np.int32, ring + 1 if rows > ring or rows == _MOST_ROWS else rows)
     last = -(-nit // track.stride)
     steps = jnp.where(place < last, place * track.stride, jnp.where(place == last, nit, -1))
     taken = track.rows[jnp.where(steps % track.stride == 0, steps % ring, ring)]
-    return steps, jnp.where((steps >= 0)[:, None], taken, np.nan)
+    return jnp.where(steps >= 0, origin + steps, -1), jnp.where(steps[:, None] >= 0, taken, np.nan)

@@ -7,11 +7,13 @@ at a probe. So the loss is compiled once. Anything rare pauses the loop, and `re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxgd.descent import history, probe, stopping
+from jaxgd.descent.constraints import Constraints
 from jaxgd.descent.method import Method, Point, Trial
 from jaxgd.descent.result import Status
 from jaxgd.descent.stopping import RUNNING, Level
@@ -55,14 +57,17 @@ class State(NamedTuple):
 class Descent(NamedTuple):
     evaluate: Callable[[Array], Point]
     method: Method
+    constraints: Constraints
     limits: stopping.Limits
     eps: float  # the relative precision of the loss
     work: int  # the cost of a pass
 
-    def start(self, x0: Array, aux: list[Array], history_rows: int) -> State:
+    def start(self, x0: Array, history_rows: int) -> State:
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.visit, x0))
+        x0 = self.constraints.admit(x0)
         zero, zeros, count = scalar(0, x0.dtype), jnp.zeros_like(x0), scalar(0, np.int32)
         return State(
-            point=Point(zeros, zero, zeros, aux),
+            point=blank,
             next_x=x0,
             phase=scalar(START, np.int32),
             paused=scalar(False, bool),
@@ -78,6 +83,9 @@ class Descent(NamedTuple):
             snag=Snag(zero + np.inf, zero, count),
             history=history.init(x0, history_rows) if history_rows else None,
         )
+
+    def visit(self, x: Array) -> Point:
+        return self.constraints.balance(self.evaluate(self.constraints.clip(x)))
 
     def advance(self, state: State, evaluations: Array | None) -> State:
         """Run to the end or, if given, until about this many more evaluations are spent."""
@@ -102,7 +110,7 @@ class Descent(NamedTuple):
     def step(self, state: State, active: Array) -> State:
         """Evaluate the loss at `next_x` and act on it; if not `active`, change nothing."""
         method, before = self.method, state.point
-        new = self.evaluate(state.next_x)
+        new = self.visit(state.next_x)
         sizes, passes = stopping.measure(state.watch, before, new, self.limits.tol)
         finite = jnp.isfinite(new.fun) & jnp.isfinite(sizes.jac) & jnp.isfinite(sizes.x)
         phase = select(active, state.phase, NOTHING)
@@ -119,15 +127,14 @@ class Descent(NamedTuple):
             watch, before, trial, move, nit, self.limits, method.searches, self.eps
         )
         status = select(descending, status, state.status)
-        stuck = move.failed | stopping.needs_probe(watch, nit, self.limits)
-        goes_on = descending & (status == RUNNING) & ~stuck
+        goes_on = descending & (status == RUNNING) & ~self.is_stuck(move.failed, watch, nit)
 
         fallback = state.fallback
         if not method.searches:  # a search is never worse than x0 by more than rounding
             is_best = once((move.accepted | trial.is_start) & (new.fun < fallback[0]))
             fallback = select(is_best, (new.fun, new.x), fallback)
         recording = state.history and history.record(
-            state.history, before, point, nit, stepped, trial.is_start & (nit == 0)
+            state.history, before, point, nit, stepped, trial.is_start
         )
         return state._replace(
             point=point,
@@ -144,6 +151,11 @@ class Descent(NamedTuple):
             fallback=fallback,
             history=recording,
         )
+
+    def is_stuck(self, failed: Array, watch: stopping.Watch, nit: Array) -> Array:
+        if not self.method.uses_gradient:
+            return failed
+        return failed | stopping.needs_probe(watch, nit, self.limits)
 
     def review(self, state: State) -> State:
         """If the loop is paused: probe a point where it is stuck, resume, or end the run."""
@@ -169,27 +181,39 @@ class Descent(NamedTuple):
         ]
         status = select(stuck, stopping.first_that_holds(verdicts), state.status)
 
+        method_state, doubted = state.method, refuted
+        succeeds = state.paused & (status != RUNNING) & (status <= int(Status.PRECISION_LIMIT))
+        if escape := self.method.escape(method_state, point, succeeds):
+            method_state, escapes = escape
+            onward = stopping.first_that_holds(
+                [(state.nit >= self.limits.maxiter, Status.OUT_OF_STEPS)]
+            )
+            status, doubted = select(escapes, onward, status), refuted | escapes
+
         ends = state.paused & (status != RUNNING)
         falls_back = ends & (state.phase != FALLBACK) & (point.fun > watch.first.fun)
+        fallback = state.fallback
         if not searches:
+            fallback = select(falls_back, (point.fun, point.x), fallback)  # to resume from
             climbed = falls_back & (watch.travel > self.eps**0.5 * level.x)
             status = select(climbed, int(Status.DIVERGED), status)
 
         resumes = refuted | (stuck & ~self.limits.has_test)
-        phase = select(resumes, PROPOSAL, select(stuck, PROBE, state.phase))
+        phase = select(resumes | doubted, PROPOSAL, select(stuck, PROBE, state.phase))
         restarts = resumes & (state.failed | (times > 1)) & searches
         phase = select(restarts, START, phase)
         phase = select(falls_back, FALLBACK, select(ends, NOTHING, phase))
-        next_x = select(probing & (phase == PROBE), probe_x, point.x)
-        next_x = select(phase == PROPOSAL, self.method.propose(state.method, point.x), next_x)
+        next_x = select(probing & (phase == PROBE), self.constraints.admit(probe_x), point.x)
+        next_x = select(phase == PROPOSAL, self.method.propose(method_state, point.x), next_x)
         next_x = select(phase == FALLBACK, state.fallback[1], next_x)
         return state._replace(
             next_x=select(state.paused, next_x, state.next_x),
             phase=phase,
             paused=phase == NOTHING,
             status=status,
-            method=self.method.rescale(state.method, finding.sizes, restarts),
-            watch=stopping.pardon(watch, refuted, 8 * times + state.nit // 8),
+            method=self.method.rescale(method_state, finding.sizes, restarts),
+            watch=stopping.pardon(watch, doubted, select(refuted, 8 * times + state.nit // 8, 0)),
+            fallback=fallback,
             probe=select(probing, probed, state.probe),
             snag=select(refuted, Snag(point.fun, watch.travel, times), snag),
         )

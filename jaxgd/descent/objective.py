@@ -1,61 +1,118 @@
 """The user's loss, checked and staged."""
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxgd.descent.arguments import working_dtype
 from jaxgd.descent.method import Point
 from jaxgd.descent.vectors import Shapes, flatten, unflatten
+from jaxgd.runtime.intake import is_real
 from jaxgd.runtime.program import Program
 from jaxgd.runtime.staging import Staged, stage, trace
+
+Function = Callable[[list[Array]], list[Array]]  # x's leaves -> the loss and aux's leaves
+
+
+class Derivatives(Protocol):
+    """What an evaluation takes from the loss besides its value. Hashable."""
+
+    def extend(self, loss: Function, written: Any = None) -> Function:
+        """`loss` with derivatives after its outputs. `written` is its jaxpr, if it has rules."""
+
+    def point(self, x: Array, outputs: list[Array], leaves: int) -> Point: ...
+
+
+@dataclass(frozen=True)
+class Gradient:
+    def extend(self, loss: Function, written: Any = None) -> Function:
+        def split(leaves: list[Array]) -> tuple[Array, list[Array]]:
+            fun, *aux = loss(leaves)
+            return fun, aux
+
+        def extended(leaves: list[Array]) -> list[Array]:
+            (fun, aux), jac = jax.value_and_grad(split, has_aux=True)(leaves)
+            return [fun, *aux, *jac]
+
+        return extended
+
+    def point(self, x: Array, outputs: list[Array], leaves: int) -> Point:
+        return Point(x, outputs[0].astype(x.dtype), flatten(outputs[-leaves:]), outputs[1:-leaves])
+
+
+@dataclass(frozen=True)
+class NoDerivatives:
+    def extend(self, loss: Function, written: Any = None) -> Function:
+        return loss
+
+    def point(self, x: Array, outputs: list[Array], leaves: int) -> Point:
+        # A slope that never falls passes none of the loop's tests, and leaves them to the method.
+        return Point(x, outputs[0].astype(x.dtype), jnp.ones_like(x), outputs[1:])
 
 
 class Objective(NamedTuple):
     """A loss without its data, as a function of one flat vector."""
 
-    program: Program  # x's leaves -> the loss, aux's leaves and, if `has_gradient`, the gradient's
-    has_gradient: bool
+    program: Program
+    derivatives: Derivatives
+    is_extended: bool  # the program computes the derivatives too
     shapes: Shapes
     dtype: np.dtype
     eps: float  # the relative precision of the loss
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
 
     def evaluate(self, operands: list[Array], x: Array) -> Point:
         def run(leaves: list[Array]) -> list[Array]:
             return self.program.block(operands, leaves)
 
-        leaves = unflatten(x, self.shapes)
-        fun, *rest = run(leaves) if self.has_gradient else _with_gradient(run)(leaves)
-        aux, jac = rest[: -len(leaves)], rest[-len(leaves) :]
-        return Point(x, fun.astype(x.dtype), flatten(jac), aux)
+        extended = run if self.is_extended else self.derivatives.extend(run)
+        return self.derivatives.point(x, extended(unflatten(x, self.shapes)), len(self.shapes))
+
+
+class Loss(NamedTuple):
+    """A loss as it was traced for one call."""
+
+    objective: Objective
+    staged: Staged
+    written: ClosedJaxpr  # with all its derivative rules
+    x: Any  # the shapes of x and aux, as the user sees them
+    aux: Any
 
 
 def checked(
-    fun: Callable[..., Any], args: tuple[Any, ...], has_aux: bool, sign: int
+    fun: Callable[..., Any], args: tuple[Any, ...], has_aux: bool, sign: int, counts: bool = False
 ) -> Callable[[Any], tuple[Array, Any]]:
-    """`fun` as a function of x alone that returns the loss to minimise, and aux."""
+    """`fun` as a function of x alone that returns the loss to minimise, and aux.
+
+    With `counts`, for a method that only compares, the loss may be a whole number.
+    """
     if not callable(fun):
         raise TypeError(f"fun must be a function that returns the loss, not {type(fun).__name__}.")
 
     def loss(x: Any) -> tuple[Array, Any]:
-        output = fun(x, *args)
-        is_pair = isinstance(output, tuple | list) and len(output) == 2
-        if has_aux and not is_pair:
-            raise TypeError("With has_aux=True, fun must return a pair: (loss, aux).")
-        value, aux = output if has_aux else (output, None)
+        value, aux = split_aux(fun(x, *args), has_aux)
         if not isinstance(value, Array | np.ndarray | np.generic | float | int):
-            advice = " For (loss, aux), pass has_aux=True." if is_pair and not has_aux else ""
+            advice = (
+                " For (loss, aux), pass has_aux=True." if _is_pair(value) and not has_aux else ""
+            )
             raise TypeError(f"The loss must be a scalar, not {type(value).__name__}.{advice}")
         value = jnp.asarray(value)
         if value.shape:
             raise TypeError(
                 f"The loss must be a scalar, but has shape {value.shape}. Take its sum or mean."
             )
+        if counts and is_real(value.dtype):
+            value = value.astype(jnp.result_type(value, float))
         if not jnp.issubdtype(value.dtype, jnp.floating):
             raise TypeError(f"The loss must be a real floating-point number, not {value.dtype}.")
         return (value if sign > 0 else -value), aux
@@ -63,11 +120,19 @@ def checked(
     return loss
 
 
-def stage_loss(
-    loss: Callable[[Any], tuple[Array, Any]], leaves: list[Any], tree: Any
-) -> tuple[Objective, Staged, Any, Any]:
-    """Returns the objective, its operands, and the shapes of x and aux as the user sees them."""
+def split_aux(output: Any, has_aux: bool) -> tuple[Any, Any]:
+    if has_aux and not _is_pair(output):
+        raise TypeError("With has_aux=True, the function must return a pair: (loss, aux).")
+    return output if has_aux else (output, None)
 
+
+def _is_pair(output: Any) -> bool:
+    return isinstance(output, tuple | list) and len(output) == 2
+
+
+def stage_loss(
+    loss: Callable[[Any], tuple[Array, Any]], leaves: list[Any], tree: Any, derivatives: Derivatives
+) -> Loss:
     def trace_in(dtype: np.dtype) -> tuple[Any, Any, Any]:
         x = tree.unflatten([jax.ShapeDtypeStruct(leaf.shape, dtype) for leaf in leaves])
         return x, *trace(loss, x)
@@ -78,25 +143,13 @@ def stage_loss(
         dtype = value.dtype
         x, jaxpr, (value, aux) = trace_in(dtype)
 
-    # Tracing the gradient takes several times longer than the loss, so it is left to the first
+    # Tracing derivatives takes several times longer than the loss, so it is left to the first
     # compilation, unless the user's own derivative rules would be lost by then.
-    staged = stage(jaxpr, differentiable=True)
-    has_gradient = staged.lost_rules
-    if has_gradient:
-        differentiated = _with_gradient(lambda leaves: jaxpr_as_fun(jaxpr)(*leaves))
-        staged = stage(trace(differentiated, jax.tree.leaves(x))[0])
+    staged = stage(jaxpr, differentiable=derivatives != NoDerivatives())
+    if is_extended := staged.lost_rules:
+        extended = derivatives.extend(lambda leaves: jaxpr_as_fun(jaxpr)(*leaves), jaxpr)
+        staged = stage(trace(extended, jax.tree.leaves(x))[0])
     eps = float(max(jnp.finfo(dtype).eps, jnp.finfo(value.dtype).eps))
     shapes = tuple(leaf.shape for leaf in leaves)
-    return Objective(staged.program, has_gradient, shapes, dtype, eps), staged, x, aux
-
-
-def _with_gradient(run: Callable[[list[Array]], list[Array]]) -> Callable[..., list[Array]]:
-    def split(leaves: list[Array]) -> tuple[Array, list[Array]]:
-        fun, *aux = run(leaves)
-        return fun, aux
-
-    def extended(leaves: list[Array]) -> list[Array]:
-        (fun, aux), jac = jax.value_and_grad(split, has_aux=True)(leaves)
-        return [fun, *aux, *jac]
-
-    return extended
+    objective = Objective(staged.program, derivatives, is_extended, shapes, dtype, eps)
+    return Loss(objective, staged, jaxpr, x, aux)

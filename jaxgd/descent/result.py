@@ -64,8 +64,8 @@ _MESSAGES = {
         "Try float64, a smooth loss or a larger rate."
     ),
     Status.INVALID_INPUT: (
-        "Invalid input: x0 must be finite, learning_rate positive, and tol, fatol and maxiter "
-        "not negative."
+        "Invalid input: x0 must be finite, learning_rate positive, tol, fatol and maxiter not "
+        "negative, and no lower bound above its upper one."
     ),
 }
 
@@ -113,6 +113,11 @@ class Result(NamedTuple):
     success: Array
     aux: Any
     history: History | None
+    state: Any = None  # to resume from, if `keep_state` was set
+    # The rest are those of `least_squares`.
+    residuals: Array | None = None
+    covariance: Array | None = None
+    stderr: Any = None
 
     @property
     def message(self) -> Any:

@@ -1,7 +1,6 @@
 """The loop, compiled for one structure of problem, and run directly or under a trace."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,28 +9,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.descent import history, loop
-from jaxgd.descent.method import Method
-from jaxgd.descent.methods.bfgs import BFGS
-from jaxgd.descent.methods.lbfgs import LBFGS, memory_for
-from jaxgd.descent.methods.line_search import LineSearch
-from jaxgd.descent.methods.steepest import Steepest
-from jaxgd.descent.methods.update_rule import UpdateRule
+from jaxgd.descent import assembly, covariance, history, loop, resuming
+from jaxgd.descent.bounds import Box
 from jaxgd.descent.objective import Objective
-from jaxgd.descent.result import History, Result, Status
+from jaxgd.descent.residuals import Jacobian
+from jaxgd.descent.result import Result, Status
 from jaxgd.descent.stopping import Limits
 from jaxgd.descent.vectors import flatten, unflatten
 from jaxgd.runtime import compiler, one_kernel, survey
-from jaxgd.runtime.looping import batchable
+from jaxgd.runtime.looping import batchable, in_batches
 from jaxgd.runtime.program import Program
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.slices import run_in_slices
 
-# Dense BFGS has the cheaper step, and L-BFGS the fewer steps once the loss is what costs.
-_DENSE_SIZE, _DENSE_WORK = 20, 5000
 _WORK_PER_REPORT = 10**8
 _LEAST_WORK = 10**4  # what a step costs however small the problem
 _PASSES_OVER_X = 50  # roughly, by the loop itself in one step
+_WORK_OF_A_CALLBACK = 10**9  # unknown, so never spent on a spare step
+_NUMBERS_PER_BATCH = 2**28
+# For these methods, the most parameters whose algebra one kernel can take.
+_ONE_KERNEL_SIZE = {"marquardt": 24, "pattern": 60, "newton": 60}
 
 
 class Structure(NamedTuple):
@@ -39,16 +36,19 @@ class Structure(NamedTuple):
 
     objective: Objective
     method: str
-    rule: tuple[Program, ...]  # empty for a line search
+    parts: tuple[tuple[str, Program], ...]  # as in `assembly.Parts`
     history_rows: int
+    keeps_state: bool
 
 
 class Inputs(NamedTuple):
     x0: list[Array]
     objective: list[Array]  # the operands of the programs
-    rule: tuple[list[Array], ...]
+    parts: dict[str, list[Array]]
+    box: Box | None
     limits: Limits
     sign: Any  # -1 when maximising
+    saved: resuming.Saved | None
 
 
 class Solver:
@@ -57,22 +57,25 @@ class Solver:
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
         objective = structure.objective
-        self.size = sum(map(math.prod, objective.shapes))
         self.evaluate = jax.jit(objective.evaluate)
-        x = jax.ShapeDtypeStruct((self.size,), objective.dtype)
+        x = jax.ShapeDtypeStruct((objective.size,), objective.dtype)
         evaluation = self.evaluate.trace(list(objective.program.operand_types), x)
-        jaxprs = [evaluation.jaxpr, *(program.jaxpr() for program in structure.rule[1:])]
-        self.aux = evaluation.out_info.aux
+        in_a_step = (program.jaxpr() for name, program in structure.parts if name != "begin")
+        jaxprs = [evaluation.jaxpr, *in_a_step]
         self.loss_work = sum(map(survey.work, jaxprs))
-        self.work = self.loss_work + _PASSES_OVER_X * self.size
-        self.joins_lanes = any(map(survey.names_an_axis, jaxprs))
-        self.is_small = self.size < one_kernel.LIBRARY_SIZE and all(map(one_kernel.fits, jaxprs))
-
+        self.work = self.loss_work + _PASSES_OVER_X * objective.size
         options = compiler.quick_options(jaxprs, self.work)
+        self.calls_the_host = any(map(survey.calls_the_host, jaxprs))
+        self.work += _WORK_OF_A_CALLBACK * self.calls_the_host
+        self.joins_lanes = any(map(survey.names_an_axis, jaxprs))
+        largest = _ONE_KERNEL_SIZE.get(structure.method, one_kernel.LIBRARY_SIZE - 1)
+        self.is_small = objective.size <= largest and all(map(one_kernel.fits, jaxprs))
+
         self.start = jax.jit(self._whole(self._start), compiler_options=options)
         self.slice = jax.jit(self._whole(self._slice), donate_argnums=1, compiler_options=options)
-        self.read_history = jax.jit(self._read_history)
+        self.extras = jax.jit(self._extras)
         self.run_traced = jax.jit(self._run_traced, static_argnums=1)
+        self.run_many = jax.jit(self._run_many)
 
     def run_directly(self, inputs: Inputs, progress: bool) -> Result:
         state, bar = self.start(inputs), Bar()
@@ -82,50 +85,59 @@ class Solver:
             nonlocal state, result
             state, result, running = self.slice(inputs, state, passes)
             if progress:
-                bar.report(result.nit, inputs.limits.maxiter, result.fun, running)
+                bar.report(result.nit, _limits(inputs).maxiter, result.fun, running)
             return bool(running)
 
         try:
             run_in_slices(advance)
         finally:
             bar.close()
-        if state.history is None:
-            return result
-        return result._replace(history=history.trim(self.read_history(inputs, state)))
+        if state.history or state.point.factor is not None:
+            result = result._replace(**self.extras(inputs, state.point, state.history, result))
+        if state.history:
+            result = result._replace(history=history.trim(result.history))
+        return result._replace(state=self._save(inputs, state))
 
     def _run_traced(self, inputs: Inputs, progress: bool) -> Result:
-        def solve(advance: Callable[..., loop.State], inputs: Inputs) -> Result:
+        def descend(advance: Callable[..., loop.State], inputs: Inputs) -> tuple[Any, ...]:
             state = advance(inputs, self._start(inputs), None)
-            return self._finish(inputs, state)._replace(history=self._read_history(inputs, state))
+            result = self._finish(inputs, state)._replace(state=self._save(inputs, state))
+            point = state.point if state.point.factor is not None else None
+            return point, state.history, result
 
-        run: Callable[[Inputs], Result]
+        run: Callable[[Inputs], Any]
         if progress:
-            run = functools.partial(solve, self._advance_with_bar)
+            run = functools.partial(descend, self._advance_with_bar)
         else:
-            plain = jax.jit(functools.partial(solve, self._advance))
-            run = plain if self.joins_lanes else batchable(self._whole(plain), plain)
-        guarded = jax.custom_jvp(run)
-        guarded.defjvp(_refuse_derivatives)
-        return guarded(inputs)
+            plain = jax.jit(functools.partial(descend, self._advance))
+            in_lockstep = None if self.calls_the_host else plain
+            run = plain if self.joins_lanes else batchable(self._whole(plain), in_lockstep)
+        *ends, result = run(inputs)
+        return result._replace(**self._extras(inputs, *ends, result))
+
+    def _run_many(self, inputs: Inputs) -> Result:
+        """A run from each start along the leading axis of `x0`."""
+
+        def run(x0: list[Array]) -> Result:
+            return self.run_traced(inputs._replace(x0=x0), False)
+
+        state = jax.eval_shape(self._start, inputs._replace(x0=[leaf[0] for leaf in inputs.x0]))
+        numbers = self.loss_work + sum(leaf.size for leaf in jax.tree.leaves(state))
+        return in_batches(run, inputs.x0, max(_NUMBERS_PER_BATCH // numbers, 1))
 
     def _descent(self, inputs: Inputs) -> loop.Descent:
-        objective, name, rule, _ = self.structure
-        method: Method
-        if rule:
-            method = UpdateRule(rule, inputs.rule, objective.shapes)
-        elif name == "lbfgs" and self.size <= _DENSE_SIZE and self.loss_work <= _DENSE_WORK:
-            method = LineSearch(BFGS(), objective.eps)
-        elif name == "lbfgs":
-            method = LineSearch(LBFGS(memory_for(self.size, self.loss_work)), objective.eps)
-        else:
-            method = LineSearch(Steepest(), objective.eps)
+        objective, name, programs, *_ = self.structure
+        parts = {key: functools.partial(part.block, inputs.parts[key]) for key, part in programs}
+        allowed, limits = assembly.constraints(inputs.box, parts, objective.shapes), _limits(inputs)
+        method = assembly.method(name, objective, self.loss_work, parts, allowed, limits.tol)
         evaluate = functools.partial(self.evaluate, inputs.objective)
-        return loop.Descent(evaluate, method, inputs.limits, objective.eps, self.work)
+        return loop.Descent(evaluate, method, allowed, limits, objective.eps, self.work)
 
     def _start(self, inputs: Inputs) -> loop.State:
         x0 = flatten([leaf.astype(self.structure.objective.dtype) for leaf in inputs.x0])
-        aux = [jnp.zeros(leaf.shape, leaf.dtype) for leaf in self.aux]
-        return self._descent(inputs).start(x0, aux, self.structure.history_rows)
+        descent = self._descent(inputs)
+        state = descent.start(x0, self.structure.history_rows)
+        return resuming.resume(descent, state, inputs.saved) if inputs.saved else state
 
     def _advance(self, inputs: Inputs, state: loop.State, passes: Any) -> loop.State:
         return self._descent(inputs).advance(state, passes)
@@ -139,7 +151,7 @@ class Solver:
         def report(state: loop.State) -> loop.State:
             state = self._advance(inputs, state, passes)
             fun = inputs.sign * state.point.fun
-            bar.report_from_device(state.nit, inputs.limits.maxiter, fun, loop.is_running(state))
+            bar.report_from_device(state.nit, _limits(inputs).maxiter, fun, loop.is_running(state))
             return state
 
         return lax.while_loop(loop.is_running, report, state)
@@ -149,12 +161,13 @@ class Solver:
         return state, self._finish(inputs, state), loop.is_running(state)
 
     def _finish(self, inputs: Inputs, state: loop.State) -> Result:
-        """The result but for its history, which would cost too much after every slice."""
+        """The result, but for what would cost too much after every slice."""
         point, sign, shapes = state.point, inputs.sign, self.structure.objective.shapes
+        has_gradient = self.structure.method != "pattern"
         return Result(
             x=unflatten(point.x, shapes),
             fun=sign * point.fun,
-            jac=unflatten(sign * point.jac, shapes),
+            jac=unflatten(sign * point.gradient, shapes) if has_gradient else None,
             nit=state.nit,
             nfev=state.nfev,
             status=state.status,
@@ -163,14 +176,28 @@ class Solver:
             history=None,
         )
 
-    def _read_history(self, inputs: Inputs, state: loop.State) -> History | None:
-        shapes, rows = self.structure.objective.shapes, self.structure.history_rows
-        return state.history and history.read(state.history, state.nit, shapes, inputs.sign, rows)
+    def _extras(self, inputs: Inputs, point: Any, recording: Any, result: Result) -> dict[str, Any]:
+        objective, extras = self.structure.objective, dict[str, Any]()
+        if recording:
+            rows = self.structure.history_rows
+            read = history.read(recording, result.nit, objective.shapes, inputs.sign, rows)
+            has_gradient = result.jac is not None
+            extras["history"] = read if has_gradient else read._replace(grad_norm=read.fun * np.nan)
+        if isinstance(objective.derivatives, Jacobian):
+            allowed = assembly.constraints(inputs.box, {}, objective.shapes)
+            matrix = covariance.estimate(point, allowed, objective.derivatives.loss)
+            matrix = extras["covariance"] = jnp.where(result.success, matrix, np.nan)
+            extras["stderr"] = unflatten(jnp.sqrt(jnp.diag(matrix)), objective.shapes)
+        return extras
+
+    def _save(self, inputs: Inputs, state: loop.State) -> resuming.Saved | None:
+        if not self.structure.keeps_state:
+            return None
+        return resuming.Saved(state._replace(history=None), _limits(inputs))
 
 
-def _refuse_derivatives(*_: Any) -> Any:
-    # Forward mode would differentiate the steps taken, and give a plausible wrong answer.
-    raise NotImplementedError(
-        "The result of jaxgd.minimize cannot be differentiated. To treat it as a constant, apply "
-        "jax.lax.stop_gradient to what the call depends on, before the call."
-    )
+def _limits(inputs: Inputs) -> Limits:
+    """A resumed run counts on from its earlier steps, and `maxiter` is for this call alone."""
+    if inputs.saved is None:
+        return inputs.limits
+    return inputs.limits._replace(maxiter=inputs.saved.state.nit + inputs.limits.maxiter)

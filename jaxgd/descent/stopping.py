@@ -81,9 +81,14 @@ def observe(
     can_end = flatter | ~_is_telling(sizes, eps) | (not searches)
     calmest = select(passes, _CALM_STEPS - 1 + can_end.astype(np.int32), 0)
     is_first = trial.is_start & (watch.first.fun == np.inf)
+    peak = jnp.maximum(watch.peak, abs(new.jac))
+    if (
+        new.unbalanced is not None
+    ):  # what is left of a balanced gradient may be small from the start
+        peak = select(jnp.isfinite(new.unbalanced), jnp.maximum(peak, abs(new.unbalanced)), peak)
     return Watch(
         select(is_first, Level(new.fun, sizes.x, sizes.jac), watch.first),
-        select(trial.is_start | move.accepted, jnp.maximum(watch.peak, abs(new.jac)), watch.peak),
+        select(trial.is_start | move.accepted, peak, watch.peak),
         select(lower, new.fun, watch.low_fun),
         select(flatter, sizes.jac, watch.low_jac),
         select(move.accepted, jnp.minimum(watch.calm + 1, calmest), watch.calm),
@@ -122,7 +127,7 @@ def judge(
     reach = jnp.maximum(first.x, 1)
 
     optimal = (limits.tol > 0) & ((is_calm(watch) & _is_telling(sizes, eps)) | (sizes.jac == 0))
-    settled = move.accepted & (abs(new.fun - point.fun) < limits.fatol)
+    settled = (move.accepted & (abs(new.fun - point.fun) < limits.fatol)) | move.settled
 
     astronomical = sizes.x > float(np.finfo(new.x.dtype).max) ** 0.45 * reach
     unbounded = (new.fun == -np.inf) | (astronomical & (new.fun < first.fun))

@@ -36,7 +36,7 @@ def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     """`jnp.where` over a tree, for arrays of one shape or scalars; much quicker to trace."""
 
     def leaf(a: Any, b: Any) -> Array:
-        dtype = (a if isinstance(a, Array) else b).dtype
+        dtype = (a if isinstance(a, Array) or not hasattr(b, "dtype") else b).dtype
         shape = max(np.shape(a), np.shape(b), np.shape(condition), key=len)
         a, b = (v if isinstance(v, Array) else np.asarray(v, dtype) for v in (a, b))
         a, b = (v if v.shape == shape else lax.broadcast(v, shape) for v in (a, b))
@@ -52,6 +52,20 @@ def once(flag: Array) -> Array:
     that one kernel takes a point and another does not. It never copies a square root.
     """
     return lax.sqrt(flag.astype(np.float32)) > 0
+
+
+def noise(like: Array, seed: Any = 0) -> Array:
+    """Numbers from -1 to 1 with no pattern, by a hash: far quicker to compile than `jax.random`."""
+    bits = lax.iota(np.int32, like.size) + (seed + 1) * np.int32(0x3C6EF35F)
+    for factor in (0x2C1B3C6D, 0x297A2D39):
+        bits = (bits ^ lax.shift_right_logical(bits, np.int32(15))) * np.int32(factor)
+    return bits.astype(like.dtype) * 2.0**-31
+
+
+def length(vector: Array) -> Array:
+    """The Euclidean length, even where its square would overflow."""
+    (size,) = largest(abs(vector))
+    return size * lax.sqrt(sums((vector / select(size > 0, size, 1)) ** 2)[0])
 
 
 def product(a: Array, b: Array) -> Array:

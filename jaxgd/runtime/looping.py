@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 
 State = TypeVar("State")
@@ -82,11 +83,13 @@ def when(condition: Any, change: Callable[..., State], state: State, *inputs: An
     return lax.platform_dependent(condition, state, *inputs, cpu=branch, default=blend)
 
 
-def batchable(alone: Callable[[Any], Any], in_lockstep: Callable[[Any], Any]) -> Callable[..., Any]:
+def batchable(
+    alone: Callable[[Any], Any], in_lockstep: Callable[[Any], Any] | None
+) -> Callable[..., Any]:
     """`alone`, made so that `vmap` runs its lanes in the way that is faster on the platform.
 
     A CPU takes them one after another, so that none waits for the slowest, unless they share a
-    large array. Otherwise `in_lockstep`, which computes the same, is vectorised.
+    large array. Otherwise `in_lockstep`, which computes the same, is vectorised, if there is one.
     """
     function = jax.custom_batching.custom_vmap(alone)
 
@@ -95,7 +98,7 @@ def batchable(alone: Callable[[Any], Any], in_lockstep: Callable[[Any], Any]) ->
         leaves, tree = jax.tree.flatten(inputs)
         varies = jax.tree.leaves(batched)
 
-        def lane(solve: Callable[[Any], Any], own: list[Any]) -> Any:
+        def lane(solve: Any, own: list[Any]) -> Any:
             merged = [shared if v is None else v for v, shared in zip(own, leaves, strict=True)]
             return solve(jax.tree.unflatten(tree, merged))
 
@@ -107,10 +110,27 @@ def batchable(alone: Callable[[Any], Any], in_lockstep: Callable[[Any], Any]) ->
 
         own = [leaf if v else None for leaf, v in zip(leaves, varies, strict=True)]
         shared = [leaf for leaf, v in zip(leaves, varies, strict=True) if not v]
-        if any(leaf.ndim > 1 and leaf.size >= _SHARED_MATRIX for leaf in shared):
+        if in_lockstep is None:
+            outputs = in_turn(own)
+        elif any(leaf.ndim > 1 and leaf.size >= _SHARED_MATRIX for leaf in shared):
             outputs = together(own)
         else:
             outputs = lax.platform_dependent(own, cpu=in_turn, default=together)
         return outputs, jax.tree.map(lambda _: True, outputs)
 
     return function
+
+
+def in_batches(run: Callable[[Any], Any], lanes: Any, most: int) -> Any:
+    """`vmap(run)(lanes)`, at `most` so many at a time.
+
+    `lax.map` has batches too, but compiles `run` again for the last one. Here that is padded.
+    """
+    count = len(jax.tree.leaves(lanes)[0])
+    batches = -(-count // most)
+    if batches == 1:
+        return jax.vmap(run)(lanes)
+    size = -(-count // batches)
+    places = jnp.minimum(jnp.arange(batches * size), count - 1).reshape(batches, size)
+    outputs = lax.map(jax.vmap(run), jax.tree.map(lambda leaf: leaf[places], lanes))
+    return jax.tree.map(lambda leaf: leaf.reshape(batches * size, *leaf.shape[2:])[:count], outputs)

@@ -24,6 +24,17 @@ def names_an_axis(jaxpr: Any) -> bool:
     return any(type(effect).__name__ == "NamedAxisEffect" for effect in jaxpr.effects)
 
 
+def is_reverse_only(jaxpr: Any) -> bool:
+    """Whether it has a `custom_vjp` rule, which forward differentiation cannot use."""
+    return any(eqn.primitive.name == "custom_vjp_call" for eqn, _ in equations(jaxpr))
+
+
+def calls_the_host(jaxpr: Any) -> bool:
+    return any(
+        eqn.primitive.name in ("pure_callback", "io_callback") for eqn, _ in equations(jaxpr)
+    )
+
+
 def size(atom: Any) -> int:
     return math.prod(getattr(atom.aval, "shape", ()))
 

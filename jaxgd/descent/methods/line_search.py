@@ -1,19 +1,19 @@
 """A weak Wolfe line search, taken one trial at a time, along any kind of direction."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.descent.method import Move, Point, Sizes, Trial
+from jaxgd.descent.constraints import Constraints
+from jaxgd.descent.method import Method, Move, Point, Sizes, Trial, first_rate, rounding
 from jaxgd.descent.vectors import largest, once, scalar, select, sums
 from jaxgd.runtime.looping import when
 
 _DECREASE = 1e-4  # Wolfe's two constants
 _CURVATURE = 0.9
-_FIRST_STEP = 0.618  # not a round number, which might land exactly on a saddle or a pole
-_ROUNDING = 16  # of the loss, in units of its last place
 _PATIENT_TRIALS = 20  # after these, any decrease will do
 _MOST_TRIALS = 40
 
@@ -65,13 +65,13 @@ class State(NamedTuple):
     first_fun: Array
 
 
-class LineSearch(NamedTuple):
-    directions: Directions
-    eps: float
+@dataclass
+class LineSearch(Method):
+    """Under bounds the line bends along each that it meets, and directions see only `Point.jac`."""
 
-    @property
-    def searches(self) -> bool:
-        return True
+    directions: Directions
+    constraints: Constraints
+    eps: float
 
     def init(self, x0: Array) -> State:
         zero = scalar(0, x0.dtype)
@@ -89,20 +89,22 @@ class LineSearch(NamedTuple):
         # Positive where this trial differs from the short end by more than rounding.
         room = abs((bracket.t - bracket.short.t) * direction) - 0.5 * self.eps * abs(new.x)
         s, y = bracket.t * direction, new.jac - point.jac
-        first_slope, slope, room, ss, yy = sums(
+        is_bounded = self.constraints.bounds is not None
+        if is_bounded:
+            s = new.x - point.x
+        first_slope, slope, room, ss, yy, *sy = sums(
             point.jac * direction,
             new.jac * direction,
             lax.max(room, np.zeros((), room.dtype)),
             (s * (1 / sizes.step)) ** 2,
             (y * (1 / sizes.jac_change)) ** 2,
+            *[s * y] * is_bounded,
         )
         descent = -first_slope
         sample = Sample(bracket.t, new.fun - point.fun, slope / descent)
 
-        # A loss near zero may be a difference of large terms, and round as they do.
-        is_close = sizes.step <= self.eps ** (1 / 3) * sizes.x
-        terms = abs(point.fun) + select(is_close, abs(state.first_fun - point.fun), 0)
-        lower = trial.finite & _is_lower(sample, descent, _ROUNDING * self.eps * terms)
+        noise = rounding(point, state.first_fun, sizes, self.eps)
+        lower = trial.finite & _is_lower(sample, descent, noise)
         cornered = (room == 0) & (bracket.long.t > 0)
         weary = cornered | (bracket.trials >= _PATIENT_TRIALS)
         enough = (sample.slope >= -_CURVATURE) | (weary & (sample.rise < 0))
@@ -110,7 +112,7 @@ class LineSearch(NamedTuple):
         hopeless = cornered | (bracket.trials >= _MOST_TRIALS) | ~(descent > 0)
         rejected = trial.is_proposal & ~accepted
 
-        curvature = bracket.t * (slope + descent)
+        curvature = sy[0] if is_bounded else bracket.t * (slope + descent)
         lesson = Lesson(
             s=s,
             y=y,
@@ -121,10 +123,12 @@ class LineSearch(NamedTuple):
             turns=accepted | trial.is_start,
             usable=accepted & (curvature > np.finfo(slope.dtype).tiny),
             forget=trial.is_start,
-            # A first step of about the size of x, or of 1, whatever the loss's scale.
-            scale=_FIRST_STEP * jnp.maximum(sizes.x, 1) / select(sizes.jac > 0, sizes.jac, 1),
+            scale=first_rate(sizes),
         )
         directions, step = self.directions.update(state.directions, lesson, new.jac)
+        if is_bounded:
+            blocks = self.constraints.blocks
+            step = select(blocks(new.x, -new.gradient) | blocks(new.x, step), 0, step)
 
         bracket = select(lesson.turns, _open(slope.dtype), bracket)
         state = State(
@@ -142,13 +146,13 @@ def _open(dtype: np.dtype) -> Bracket:
     return Bracket(one, origin, origin, zero)
 
 
-def _is_lower(sample: Sample, descent: Array, rounding: Array) -> Array:
+def _is_lower(sample: Sample, descent: Array, noise: Array) -> Array:
     """Sufficient decrease, read from the slope where rounding hides it in the loss.
 
     The second form is Hager and Zhang's approximate Wolfe condition.
     """
-    by_value = -sample.rise > jnp.maximum(_DECREASE * sample.t * descent, rounding)
-    by_slope = (sample.rise <= rounding) & (sample.slope <= 0.8)
+    by_value = -sample.rise > jnp.maximum(_DECREASE * sample.t * descent, noise)
+    by_slope = (sample.rise <= noise) & (sample.slope <= 0.8)
     return (descent > 0) & (by_value | by_slope)
 
 

@@ -1,6 +1,7 @@
 """Any optax transformation as a method. Plain `"gd"` with a rate is `optax.sgd`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +9,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxgd.descent.method import Move, Point, Trial
+from jaxgd.descent.method import Method, Move, Point, Trial
 from jaxgd.descent.vectors import Shapes, flatten, select, unflatten
-from jaxgd.runtime.program import Program
 from jaxgd.runtime.staging import Staged, stage, trace
 
 
@@ -19,31 +19,23 @@ class State(NamedTuple):
     step: Array
 
 
-class UpdateRule(NamedTuple):
-    programs: tuple[Program, ...]  # init and update, from `stage_rule`
-    operands: tuple[list[Array], ...]
+@dataclass
+class UpdateRule(Method):
+    begin: Callable[[list[Array]], list[Array]]  # the two programs of `stage_rule`
+    advance: Callable[[list[Array]], list[Array]]
     shapes: Shapes
-
-    @property
-    def searches(self) -> bool:
-        return False
+    searches = False
 
     def init(self, x0: Array) -> State:
-        optimizer = self.programs[0].block(self.operands[0], unflatten(x0, self.shapes))
-        return State(optimizer, jnp.zeros_like(x0))
-
-    def rescale(self, state: State, sizes: Array, wanted: Array) -> State:
-        return state
+        return State(self.begin(unflatten(x0, self.shapes)), jnp.zeros_like(x0))
 
     def propose(self, state: State, x: Array) -> Array:
         return x + state.step
 
     def update(self, state: State, point: Point, trial: Trial) -> tuple[State, Move]:
         new = trial.point
-        x, jac = unflatten(new.x, self.shapes), unflatten(new.jac, self.shapes)
-        evaluations, *outputs = self.programs[1].block(
-            self.operands[1], [*x, new.fun, *jac, *state.optimizer]
-        )
+        x, jac = unflatten(new.x, self.shapes), unflatten(new.gradient, self.shapes)
+        evaluations, *outputs = self.advance([*x, new.fun, *jac, *state.optimizer])
         step, optimizer = flatten(outputs[: len(x)]), outputs[len(x) :]
         accepted = trial.is_proposal & trial.finite
         advances = accepted | trial.is_start

@@ -1,0 +1,79 @@
+"""Read the user's `bounds`."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxgd.runtime.intake import as_array, is_list_of_numbers, is_real, is_traced, spread
+
+
+class Box(NamedTuple):
+    lower: list[Any]  # for each leaf of x: a scalar, or an array of its shape
+    upper: list[Any]
+
+
+def sides(bounds: Any) -> tuple[Any, Any]:
+    """The lower and the upper bound, each as a tree of arrays."""
+    if hasattr(bounds, "lb") and hasattr(bounds, "ub"):  # SciPy's Bounds
+        bounds = bounds.lb, bounds.ub
+    if not isinstance(bounds, tuple | list | np.ndarray | jax.Array) or len(bounds) != 2:
+        raise ValueError(f"bounds must be a pair: (lower, upper). {_FROM_PAIRS}")
+    return _side(bounds[0], -np.inf), _side(bounds[1], np.inf)
+
+
+def box(bounds: Any, x: Any) -> tuple[Box, Any]:
+    """The box for parameters of the shapes and dtype of `x`, and whether traced bounds are valid."""
+    trees = sides(bounds)
+    if isinstance(x, jax.ShapeDtypeStruct):
+        trees = tuple(as_array(side, "bounds") for side in trees)
+        could_be_pairs = x.shape == (2,) and trees[0].shape == trees[1].shape == (2,)
+        if could_be_pairs and not _says_lower_and_upper(bounds):
+            raise ValueError(
+                "With two parameters, these bounds could be (lower, upper) or a pair for each "
+                "parameter. Write a tuple of two lists: ([low0, low1], [high0, high1])."
+            )
+    lower, upper = (
+        jax.tree.leaves(spread(side, x, f"The {name} bound", _FROM_PAIRS))
+        for side, name in zip(trees, ("lower", "upper"), strict=True)
+    )
+    valid: Any = np.True_
+    for (path, leaf), low, high in zip(jax.tree.leaves_with_path(x), lower, upper, strict=True):
+        if not (is_traced(low) or is_traced(high)):
+            low, high = np.broadcast_arrays(low, high)
+        holds = (low <= high) & (low < np.inf) & (high > -np.inf)
+        if is_traced(holds):
+            valid = holds.all() & valid
+        elif not holds.all():
+            at = np.unravel_index(np.argmin(holds), holds.shape)
+            name = "x0" + jax.tree_util.keystr(path) + "".join(f"[{i}]" for i in at[: leaf.ndim])
+            raise ValueError(
+                f"The bounds allow no value of {name}: the lower is {low[at]} and the upper "
+                f"{high[at]}. For no bound, give None or an infinity."
+            )
+    dtype = jax.tree.leaves(x)[0].dtype
+    with np.errstate(over="ignore"):  # a bound beyond float32 is as good as none
+        return jax.tree.map(lambda bound: bound.astype(dtype), Box(lower, upper)), valid
+
+
+_FROM_PAIRS = "For SciPy's list of (low, high) pairs, pass tuple(map(list, zip(*pairs)))."
+
+
+def _side(side: Any, absent: float) -> Any:
+    def fill(value: Any) -> Any:
+        return absent if value is None else value
+
+    def convert(leaf: Any) -> Any:
+        array = as_array(leaf, "bounds")
+        if not is_real(array.dtype):
+            raise TypeError(f"bounds must hold real numbers, not {array.dtype}.")
+        return array
+
+    side = jax.tree.map(fill, side, is_leaf=lambda node: node is None)
+    return jax.tree.map(convert, side, is_leaf=is_list_of_numbers)
+
+
+def _says_lower_and_upper(bounds: Any) -> bool:
+    if hasattr(bounds, "lb"):
+        return True
+    return isinstance(bounds, tuple) and not any(isinstance(side, tuple) for side in bounds)

@@ -1,0 +1,126 @@
+"""Conjugate gradients, for a symmetric matrix that is known only by its products."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxgd.descent.vectors import length, noise, product, scalar, select, sums
+
+Matrix = Callable[[Array], Array]
+
+# Rounding makes residuals lose their orthogonality, and an ill-conditioned solve take many times
+# n iterations. Up to this size all are kept, and each new one is made orthogonal to them.
+_MOST_KEPT = 1024
+_BLOCK = 32  # of them, read at once
+_MOST_ITERATIONS = 10_000
+_PROBES = 4  # random products, from which the length of each row is estimated
+_ROUNDS = 6  # each halves the digits by which the rows differ
+
+
+class Solution(NamedTuple):
+    x: Array
+    solved: Array
+    curves_down: Array  # x ends in a direction of negative curvature
+
+
+class State(NamedTuple):
+    x: Array
+    residual: Array
+    direction: Array
+    squared: Array  # the residual's length
+    kept: Array  # unit residuals: (blocks, block, n)
+    stiffest: Array  # the greatest curvature so far
+    count: Array
+    stopped: Array
+    curves_down: Array
+
+
+def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = True) -> Solution:
+    """Minimise x·Ax/2 - b·x until the residual is `tolerance` times b, or ‖x‖ is `radius`.
+
+    Where the curvature is not positive it goes on to the radius, as in Steihaug's method.
+    """
+    n, eps, unit = b.size, np.finfo(b.dtype).eps, length(b)
+    unit = select(unit > 0, unit, 1)
+    b, radius = b * (1 / unit), radius / unit
+    block = min(n, _BLOCK)
+    blocks = -(-n // block) if n <= _MOST_KEPT else 0
+
+    def is_running(state: State) -> Array:
+        has_room = state.count < (n if blocks else _MOST_ITERATIONS)
+        return ~state.stopped & (state.squared > tolerance**2) & has_room
+
+    def iterate(state: State) -> State:
+        x, residual, direction, squared, kept, stiffest, count, *_ = state
+        image = matrix(direction)
+        bend, pp, xp, xx = sums(direction * image, direction**2, x * direction, x * x)
+        to_edge = (lax.sqrt(xp * xp + pp * jnp.maximum(radius**2 - xx, 0)) - xp) / pp
+        stops = ~((bend > 0) & (squared < to_edge * bend))
+        distance = select(stops, to_edge, squared / bend)
+        stiffest = jnp.maximum(stiffest, bend / pp)
+        following = select(stops, residual, residual - distance * image)
+        if blocks:
+            place = count // block, count % block, np.int32(0)
+            kept = lax.dynamic_update_slice(
+                kept, (residual * lax.rsqrt(squared))[None, None], place
+            )
+            purged = lax.fori_loop(
+                0, place[0] + 1, lambda i, r: r - product(product(kept[i], r), kept[i]), following
+            )
+            following = select(stops, residual, purged)
+        (left,) = sums(following**2)
+        return State(
+            x + distance * direction,
+            following,
+            following + left / squared * direction,
+            left,
+            kept,
+            stiffest,
+            count + 1,
+            stops,
+            bend / pp < -64 * eps * stiffest,
+        )
+
+    kept, zero = jnp.zeros((blocks, block, n), b.dtype), scalar(0, b.dtype)
+    count, stopped, no = scalar(0, np.int32), ~jnp.asarray(wanted), scalar(False, bool)
+    start = State(jnp.zeros_like(b), b, b, sums(b * b)[0], kept, zero, count, stopped, no)
+    end = lax.while_loop(is_running, iterate, start)
+    return Solution(end.x * unit, end.squared <= tolerance**2, end.curves_down)
+
+
+def equilibrate(matrix: Matrix, scale: Array, rounds: Any, seed: Any = 0) -> Array:
+    """Improve `scale`, so that the rows of `scale * matrix * scale` come to be about as long."""
+
+    def improve(round_: Array, scale: Array) -> Array:
+        def add(probe: Array, squares: Array) -> Array:
+            signs = jnp.sign(noise(scale, (seed + round_) * _PROBES + probe))
+            return jnp.hypot(squares, scale * matrix(scale * signs))
+
+        rows = lax.fori_loop(np.int32(0), np.int32(_PROBES), add, jnp.zeros_like(scale))
+        return select(rows > 0, scale * lax.rsqrt(rows / _PROBES**0.5), scale)
+
+    return lax.fori_loop(np.int32(0), rounds, improve, scale)
+
+
+def solve_in_full(matrix: Matrix, b: Array, wanted: Array) -> Array:
+    """A⁻¹b to working precision, or NaN if A is not positive definite where b reaches."""
+    eps = np.finfo(b.dtype).eps
+    scale = equilibrate(matrix, jnp.ones_like(b), np.int32(_ROUNDS))
+
+    def scaled(vector: Array) -> Array:
+        return scale * matrix(scale * vector)
+
+    def refine(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, residual = carry
+        goal = eps**0.8 * size / length(residual)
+        x += solve(scaled, residual, goal, size / eps, wanted & (goal < 0.5)).x
+        return x, b - scaled(x)
+
+    b = scale * b
+    size = length(b)
+    x, residual = lax.fori_loop(np.int32(0), np.int32(2), refine, (jnp.zeros_like(b), b))
+    is_sound = (length(residual) <= eps**0.25 * size) & (length(x) <= size / eps / 4)
+    return select(is_sound, scale * x, np.nan)

@@ -1,0 +1,153 @@
+"""Accelerated proximal gradient descent (FISTA), with backtracking and restart.
+
+    y = x + β (x - x_before)        x_next = prox(y - rate * gradient(y), rate)
+
+The gradient at y is extrapolated as y is, which is exact for a quadratic. So a step takes one
+evaluation, and the loss never sees y, which may lie outside the allowed set.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from jaxgd.descent.constraints import Constraints
+from jaxgd.descent.method import Method, Move, Point, Trial, first_rate, rounding
+from jaxgd.descent.vectors import once, scalar, select, sums
+from jaxgd.prox import Penalty
+from jaxgd.runtime.staging import trace
+
+_GROWTH, _FIRST_GROWTH = 1.1, 8.0  # of the rate, per step
+_MOST_TRIALS = 40
+
+
+class State(NamedTuple):
+    proposal: Array
+    ahead: tuple[Array, Array]  # y, and the gradient there
+    rate: Array
+    growth: Array  # quick, until the curvature first limits the rate
+    run: Array  # steps since the momentum was dropped
+    trials: Array
+    first_fun: Array
+
+
+@dataclass
+class Accelerated(Method):
+    constraints: Constraints
+    eps: float
+
+    def init(self, x0: Array) -> State:
+        zero = scalar(0, x0.dtype)
+        return State(x0, (x0, jnp.zeros_like(x0)), zero, zero, zero, zero, zero)
+
+    def propose(self, state: State, x: Array) -> Array:
+        return state.proposal
+
+    def update(self, state: State, point: Point, trial: Trial) -> tuple[State, Move]:
+        new, sizes, (y, gradient) = trial.point, trial.sizes, state.ahead
+        unit = 1 / select(sizes.step > 0, sizes.step, 1)  # lest squares overflow
+        move, step = (new.x - y) * unit, (new.x - point.x) * unit
+        bend, squared, onward = sums((new.gradient - gradient) * move, move * move, move * step)
+        strain = select(squared > 0, state.rate * unit * bend / squared, 0)  # rate × curvature
+
+        noise, gain = rounding(point, state.first_fun, sizes, self.eps), point.fun - new.fun
+        is_better = trial.finite & ((gain > noise) | ((gain >= -noise) & (strain <= 1.3)))
+        accepted = once(trial.is_proposal & is_better)
+        rejected = trial.is_proposal & ~accepted
+        backtracks = rejected & (state.run < 2)  # otherwise the momentum may be to blame
+        failed = backtracks & ((sizes.step <= self.eps * sizes.x) | (state.trials >= _MOST_TRIALS))
+
+        allowed = select(trial.finite, 1 / jnp.maximum(strain, 1 / _FIRST_GROWTH), 0)
+        most = select(backtracks, 0.5, select(strain < 0, 2, state.growth))
+        rate = state.rate * jnp.clip(
+            allowed, select(state.run < 2, scalar(0.05, y.dtype), 0.5), most
+        )
+        growth = select(rate < state.rate * state.growth, _GROWTH, state.growth)
+        run = select(once(accepted & (onward >= 0)), state.run + 1, 0)
+        rate, growth, first_fun = select(
+            trial.is_start,
+            (first_rate(sizes), _FIRST_GROWTH, new.fun),
+            (rate, growth, state.first_fun),
+        )
+
+        pairs = (new.x, new.gradient), (point.x, point.gradient)
+        momentum, here = jnp.maximum(run - 1, 0) / (run + 2), select(rejected, *pairs[::-1])
+        y, gradient = (
+            select(run > 1, now + momentum * (now - before), now)
+            for now, before in zip(here, pairs[1], strict=True)
+        )
+        proposal = self.constraints.step(y - rate * gradient, rate)
+        trials = select(rejected & ~failed, state.trials + 1, 0)
+        updated = State(proposal, (y, gradient), rate, growth, run, trials, first_fun)
+        return select(trial.is_start | trial.is_proposal, updated, state), Move(accepted, failed)
+
+
+@dataclass
+class AtGivenRate(Method):
+    """The textbook step: `prox(x - rate * gradient, rate)`."""
+
+    constraints: Constraints
+    schedule: Callable[[Array], Array]
+    searches = False
+
+    def init(self, x0: Array) -> tuple[Array, Array]:
+        return x0, scalar(0, np.int32)
+
+    def propose(self, state: tuple[Array, Array], x: Array) -> Array:
+        return state[0]
+
+    def update(self, state: Any, point: Point, trial: Trial) -> tuple[Any, Move]:
+        new, count = trial.point, state[1]
+        rate = self.schedule(count)
+        updated = self.constraints.step(new.x - rate * new.gradient, rate), count + 1
+        move = Move(trial.is_proposal & trial.finite, trial.is_proposal & ~trial.finite)
+        return select(move.accepted | trial.is_start, updated, state), move
+
+
+def trace_prox(prox: Any, x: Any, is_bounded: bool) -> dict[str, Any]:
+    """The jaxprs of a penalty's step and value, for parameters with the shapes of `x`."""
+    penalty, dtype = _as_penalty(prox), jax.tree.leaves(x)[0].dtype
+    if is_bounded and not penalty.separable:
+        raise ValueError(
+            "This prox ties parameters together, so clipping after it would miss the solution. "
+            "Only a separable penalty, such as l1 or elastic_net, goes with bounds."
+        )
+
+    def step(x: Any, rate: Array) -> Any:
+        moved = penalty.step(x, rate)
+        if jax.tree.map(jnp.shape, moved) != jax.tree.map(jnp.shape, x):
+            raise TypeError("prox must return a point with the structure and shapes of x0.")
+        return optax.tree.cast_like(moved, x)
+
+    return {
+        "prox": trace(step, x, jax.ShapeDtypeStruct((), dtype))[0],
+        "penalty": trace(lambda x: jnp.asarray(penalty.value(x), dtype).reshape(()), x)[0],
+    }
+
+
+def trace_schedule(rate: Any, dtype: np.dtype) -> Any:
+    def schedule(count: Array) -> Array:
+        return jnp.asarray(rate(count) if callable(rate) else rate, dtype)
+
+    return trace(schedule, np.int32(0))[0]
+
+
+def _as_penalty(prox: Any) -> Penalty:
+    if isinstance(prox, Penalty):
+        return prox
+    if callable(prox) and getattr(prox, "__module__", "") != Penalty.__module__:
+        parameters = list(inspect.signature(prox).parameters.values())[1:]
+        needs = [p.name for p in parameters if p.default is p.empty and "VAR" not in p.kind.name]
+        # jaxopt's operators take their rate as `scaling`, and would pass for projections.
+        if not needs and "scaling" not in [p.name for p in parameters]:
+            return Penalty(lambda _: 0.0, lambda x, _: prox(x))
+    raise TypeError(
+        "prox must be a penalty, such as jaxgd.prox.l1(0.1) or your own jaxgd.prox.Penalty, or a "
+        "projection that takes x alone, such as optax.projections.projection_simplex."
+    )

@@ -1,0 +1,46 @@
+"""The triangular factor of a tall matrix, without the loss of digits that forming JᵀJ brings."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+from jaxgd.descent.vectors import product, select
+
+# Up to this many columns a loop beats a call to LAPACK, and fits into one kernel.
+MOST_BY_LOOP = 24
+
+
+def factor(columns: Array) -> Array:
+    """R, (n, n), with RᵀR = JᵀJ. `columns` is Jᵀ, (n, m)."""
+    n, m = columns.shape
+    if n > MOST_BY_LOOP:
+        return jnp.linalg.qr(jnp.pad(columns, ((0, 0), (0, max(n - m, 0)))).T, mode="r")
+    return _gram_schmidt(columns)[0]
+
+
+def inverse_factor(columns: Array) -> Array:
+    """T, (n, n), with TᵀT = (JᵀJ)⁻¹."""
+    n = len(columns)
+    if n > MOST_BY_LOOP:
+        return solve_triangular(factor(columns), jnp.eye(n, dtype=columns.dtype), trans="T")
+    return _gram_schmidt(columns)[1]
+
+
+def _gram_schmidt(columns: Array) -> tuple[Array, Array]:
+    """R and R⁻ᵀ. A column that repeats earlier ones, up to rounding, is left out of both."""
+    n, eps = len(columns), np.finfo(columns.dtype).eps
+    places, whole = lax.iota(np.int32, n), jnp.sum(columns * columns, axis=1)
+
+    def eliminate(carry: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], tuple]:
+        def at_k(rows: Array) -> Array:
+            return lax.dynamic_index_in_dim(rows, k, keepdims=False, allow_negative_indices=False)
+
+        overlaps = product(carry[0], at_k(carry[0]))
+        pivot = at_k(overlaps)
+        inverse = select(pivot <= (16 * eps) ** 2 * at_k(whole), 0, lax.rsqrt(pivot))
+        row = select(places >= k, overlaps * inverse, 0)
+        left, mixes = (rows - (row * inverse)[:, None] * at_k(rows)[None, :] for rows in carry)
+        return (left, mixes), (row, at_k(carry[1]) * inverse)
+
+    return lax.scan(eliminate, (columns, jnp.eye(n, dtype=columns.dtype)), places)[1]

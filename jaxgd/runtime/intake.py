@@ -1,0 +1,74 @@
+"""Numbers as users hold them, turned into arrays."""
+
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def spread(values: Any, x: Any, name: str, advice: str = "") -> Any:
+    """A tree like `x`, from `values` for the whole of it, for its branches or for its leaves."""
+
+    def for_leaf(value: Any, leaf: Any) -> Any:
+        shape = np.shape(value)
+        if shape not in ((), (1,)[: leaf.ndim], leaf.shape):
+            raise ValueError(f"it has shape {shape} where x0 has {leaf.shape}")
+        return value
+
+    try:
+        return jax.tree.map(lambda v, part: jax.tree.map(lambda p: for_leaf(v, p), part), values, x)
+    except ValueError as error:
+        message = f"{name} must be a scalar or shaped like x0: {str(error).rstrip('.')}. {advice}"
+        raise ValueError(message.strip()) from None
+
+
+def as_array(value: Any, name: str) -> Any:
+    if isinstance(value, jax.Array):
+        return value
+    if any(map(is_traced, jax.tree.leaves(value))):
+        return jnp.asarray(value)
+    try:
+        array = np.asarray(value)
+        is_mixed = array.dtype.kind in "OUS"  # as a table with columns of several types is
+        empty = value.isna() if is_mixed and hasattr(value, "isna") else np.ma.getmask(value)
+        if np.any(np.asarray(empty)):
+            array = np.where(empty, np.nan, array)
+        dtype = float if is_mixed or _would_wrap(array) else array.dtype.newbyteorder("=")
+        return array.astype(dtype, copy=False)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} is not an array of numbers: {error}") from None
+
+
+def _would_wrap(array: np.ndarray) -> bool:
+    """Without x64, JAX silently cuts integers such as timestamps to 32 bits."""
+    if array.dtype.kind not in "iu" or not array.size:
+        return False
+    kept = np.iinfo(jax.dtypes.canonicalize_dtype(array.dtype.newbyteorder("=")))
+    is_cut = kept.dtype.itemsize < array.itemsize
+    return is_cut and bool(array.min() < kept.min or array.max() > kept.max)
+
+
+def is_list_of_numbers(value: Any) -> bool:
+    def is_number(item: Any) -> bool:
+        return isinstance(item, numbers.Number) or getattr(item, "shape", None) == ()
+
+    def is_row(item: Any) -> bool:
+        row = list(item) if type(item) is tuple else item
+        return is_list_of_numbers(row) and len(row) == len(value[0])
+
+    if not isinstance(value, list) or not value:
+        return False
+    if type(value[0]) in (list, tuple):
+        return all(map(is_row, value))
+    filled = [item for item in value if item is not None]  # None is an empty cell
+    return bool(filled) and all(map(is_number, filled))
+
+
+def is_real(dtype: Any) -> bool:
+    return any(jnp.issubdtype(dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_))
+
+
+def is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
