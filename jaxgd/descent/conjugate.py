@@ -17,12 +17,11 @@ _MOST_KEPT = 1024
 _BLOCK = 32  # of them, read at once
 _MOST_ITERATIONS = 10_000
 _PROBES = 4  # random products, from which the length of each row is estimated
-_ROUNDS = 6  # each halves the digits by which the rows differ
+ROUNDS = np.int32(6)  # of equilibration from nothing; each halves the digits by which the rows differ
 
 
 class Solution(NamedTuple):
     x: Array
-    solved: Array
     curves_down: Array  # x ends in a direction of negative curvature
 
 
@@ -88,15 +87,15 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
     count, stopped, no = scalar(0, np.int32), ~jnp.asarray(wanted), scalar(False, bool)
     start = State(jnp.zeros_like(b), b, b, sums(b * b)[0], kept, zero, count, stopped, no)
     end = lax.while_loop(is_running, iterate, start)
-    return Solution(end.x * unit, end.squared <= tolerance**2, end.curves_down)
+    return Solution(end.x * unit, end.curves_down)
 
 
-def equilibrate(matrix: Matrix, scale: Array, rounds: Any, seed: Any = 0) -> Array:
+def equilibrate(matrix: Matrix, scale: Array, rounds: Any) -> Array:
     """Improve `scale`, so that the rows of `scale * matrix * scale` come to be about as long."""
 
     def improve(round_: Array, scale: Array) -> Array:
         def add(probe: Array, squares: Array) -> Array:
-            signs = jnp.sign(noise(scale, (seed + round_) * _PROBES + probe))
+            signs = jnp.sign(noise(scale, round_ * _PROBES + probe))
             return jnp.hypot(squares, scale * matrix(scale * signs))
 
         rows = lax.fori_loop(np.int32(0), np.int32(_PROBES), add, jnp.zeros_like(scale))
@@ -108,7 +107,7 @@ def equilibrate(matrix: Matrix, scale: Array, rounds: Any, seed: Any = 0) -> Arr
 def solve_in_full(matrix: Matrix, b: Array, wanted: Array) -> Array:
     """A⁻¹b to working precision, or NaN if A is not positive definite where b reaches."""
     eps = np.finfo(b.dtype).eps
-    scale = equilibrate(matrix, jnp.ones_like(b), np.int32(_ROUNDS))
+    scale = equilibrate(matrix, jnp.ones_like(b), ROUNDS)
 
     def scaled(vector: Array) -> Array:
         return scale * matrix(scale * vector)

@@ -22,6 +22,7 @@ class Model(NamedTuple):
     scale: Array  # of each parameter: the trust region is a ball in these units
     first_jac: Array  # the gradient's largest entry at the start
     saddle: Array  # the loss where a way down was last found
+    escaping: Array  # from there
 
 
 @dataclass
@@ -29,49 +30,53 @@ class Newton(TrustRegion):
     hessian: Callable[[Array, Array], Array]  # (x, vector) -> their product
 
     def init_model(self, x0: Array) -> Model:
-        return Model(jnp.ones_like(x0), scalar(0, x0.dtype), scalar(np.inf, x0.dtype))
-
-    def rescale(self, state: State, sizes: Array, wanted: Array) -> State:
-        scale = select(wanted, sizes * (1 / largest(sizes)[0]), state.model.scale)
-        return state._replace(model=state.model._replace(scale=scale))
+        zero = scalar(0, x0.dtype)
+        return Model(jnp.ones_like(x0), zero, zero + np.inf, scalar(False, bool))
 
     def learn(self, model: Model, trial: Trial, moved: Array) -> tuple[Model, Array]:
+        x = trial.point.x
+        rounds = select(trial.is_start, conjugate.ROUNDS, moved.astype(np.int32))
+        scale = conjugate.equilibrate(self._hessian_at(x), model.scale, rounds)
         first_jac = select(trial.is_start, trial.sizes.jac, model.first_jac)
-        return model._replace(first_jac=first_jac), first_step(length(trial.point.x))
+        model = Model(scale, first_jac, model.saddle, model.escaping & ~moved)
+        return model, _first_radius(x, scale)
 
     def plan(self, model: Model, point: Point, radius: Array, wanted: Array) -> tuple[Model, Plan]:
-        # Solving ever more exactly as the gradient falls keeps the convergence superlinear.
-        tolerance = jnp.clip(lax.sqrt(largest(abs(point.jac))[0] / model.first_jac), self.eps, 0.01)
-        return model, self._solve(model, point, -point.jac, tolerance, radius, wanted)[0]
+        return model, self._solve(model, point, radius, wanted)[0]
 
     def escape(self, state: State, point: Point, wanted: Array) -> tuple[State, Array]:
-        """A random right-hand side has a part along any negative curvature, and CG finds that."""
-        model, radius = state.model, first_step(length(point.x))
-        wanted &= point.fun < model.saddle - 16 * self.eps * abs(point.fun)
-        plan, found = self._solve(model, point, None, self.eps**0.5, radius, wanted)
-        onward = State(model._replace(saddle=point.fun), plan, radius, 0, state.first_fun)
-        return select(found, onward, state), found
+        wanted &= point.fun < state.model.saddle - 16 * self.eps * abs(point.fun)
+        model = state.model._replace(saddle=point.fun, escaping=scalar(True, bool))
+        radius = _first_radius(point.x, model.scale)
+        plan, found = self._solve(model, point, radius, wanted)
+        return select(found, State(model, plan, radius, 0, state.first_fun), state), found
 
-    def _solve(
-        self, model: Model, point: Point, b: Any, tolerance: Any, radius: Array, wanted: Array
-    ) -> tuple[Plan, Array]:
-        x = point.x
-        # What depends on x alone is computed here, once for all the products.
-        hessian = jax.linearize(lambda vector: self.hessian(x, vector), jnp.zeros_like(x))[1]
+    def _hessian_at(self, x: Array) -> conjugate.Matrix:
+        """What depends on x alone is computed here, once for all the products."""
+        return jax.linearize(lambda vector: self.hessian(x, vector), jnp.zeros_like(x))[1]
+
+    def _solve(self, model: Model, point: Point, radius: Array, wanted: Any) -> tuple[Plan, Array]:
+        x, hessian = point.x, self._hessian_at(point.x)
         scale = select(self.constraints.blocks(x, -point.gradient), 0, model.scale)
 
         def matrix(vector: Array) -> Array:
             return select(scale > 0, scale * hessian(scale * vector), 0)
 
-        if b is None:  # so faint that only negative curvature can carry it to the radius
-            b = self.eps * radius * matrix(noise(x))
-        else:
-            b = scale * b
-        scaled, _, curves_down = conjugate.solve(matrix, b, tolerance, radius, wanted)
+        # Solving ever more exactly as the gradient falls keeps the convergence superlinear.
+        tolerance = jnp.clip(lax.sqrt(largest(abs(point.jac))[0] / model.first_jac), self.eps, 0.01)
+        # Where it has vanished, noise stands in. That has a part along any negative curvature,
+        # and is so faint that nothing else can carry it to the radius.
+        faint = self.eps * radius * select(scale > 0, noise(x), 0)
+        b, tolerance = select(model.escaping, (faint, self.eps**0.5), (-scale * point.jac, tolerance))
+        scaled, curves_down = conjugate.solve(matrix, b, tolerance, radius, wanted)
         step = scale * scaled
         taken = self.constraints.clip(x + step) - x if self.constraints.bounds else step
         (gain,) = sums(select(taken == 0, 0, -taken * (point.jac + hessian(taken) / 2)))
         return Plan(step, length(scaled), gain), curves_down
+
+
+def _first_radius(x: Array, scale: Array) -> Array:
+    return first_step(length(x)) / largest(scale)[0]
 
 
 def stage_hessian(loss: ClosedJaxpr, leaves: list[Any]) -> Staged:

@@ -66,7 +66,8 @@ class TrustRegion(Method):
         failed = rejected & (~(room > 0) | (state.trials >= _MOST_TRIALS))
 
         model, first_radius = self.learn(state.model, trial, accepted | trial.is_start)
-        radius = select(ratio > 0.75, jnp.maximum(state.radius, 2 * plan.length), state.radius)
+        grown = plan.length * select(abs(ratio - 1) < 0.01, scalar(8, gain.dtype), 2)
+        radius = select(ratio > 0.75, jnp.maximum(state.radius, grown), state.radius)
         shrunk = plan.length * select(state.trials < 4, scalar(0.4, gain.dtype), 0.1)
         radius = select(accepted & (ratio > 0.25), radius, shrunk)
         radius, first_fun = select(
