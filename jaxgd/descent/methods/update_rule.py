@@ -44,16 +44,22 @@ class UpdateRule(Method):
         return state, Move(accepted, failed, select(advances, evaluations, 0))
 
 
-def stage_rule(rule: Any, loss: Callable[[Any], Array], x: Any) -> tuple[Staged, Staged]:
-    """Stage the rule's `init` and `update`, for parameters with the shapes and dtype of `x`."""
+def stage_rule(rule: Any, loss: Callable[..., Array], x: Any, *args: Any) -> tuple[Staged, Staged]:
+    """Stage the rule's `init` and `update`, for parameters with the shapes and dtype of `x`.
+
+    `args` are the shapes of further arguments of `loss`. They are the last inputs of `update`.
+    """
     rule = optax.with_extra_args_support(rule)
     dtype = jax.tree.leaves(x)[0].dtype
 
-    def update(x: Any, fun: Array, jac: Any, state: Any) -> tuple[Array, Any, Any]:
-        step, new = rule.update(jac, state, x, value=fun, grad=jac, value_fn=loss)
+    def update(x: Any, fun: Array, jac: Any, state: Any, *args: Any) -> tuple[Array, Any, Any]:
+        step, new = rule.update(
+            jac, state, x, value=fun, grad=jac, value_fn=lambda x: loss(x, *args)
+        )
         searches = optax.tree.get_all_with_path(new, "num_linesearch_steps")
         evaluations = jnp.asarray(sum(count for _, count in searches), jnp.int32)
         return evaluations, optax.tree.cast_like(step, x), optax.tree.cast_like(new, state)
 
     init, state = trace(rule.init, x)
-    return stage(init), stage(trace(update, x, jax.ShapeDtypeStruct((), dtype), x, state)[0])
+    fun = jax.ShapeDtypeStruct((), dtype)
+    return stage(init), stage(trace(update, x, fun, x, state, *args)[0])
