@@ -5,6 +5,7 @@ from jaxgd.descent.least_squares import least_squares
 from jaxgd.descent.minimize import maximize, minimize
 from jaxgd.descent.multistart import Multistart, multistart
 from jaxgd.descent.result import History, Result, Status
+from jaxgd.descent.stochastic.minimize import minimize_stochastic
 from jaxgd.runtime.cache import clear_cache
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "least_squares",
     "maximize",
     "minimize",
+    "minimize_stochastic",
     "multistart",
     "prox",
 ]

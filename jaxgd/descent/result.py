@@ -8,7 +8,7 @@ from jax import Array
 
 
 class Status(enum.IntEnum):
-    """Why a run ended. The first two are successes.
+    """Why a run ended. The first two are successes, and so is `COMPLETED`.
 
     >>> import jaxgd
     >>> result = jaxgd.minimize(lambda x: -x, 0.0)
@@ -26,6 +26,7 @@ class Status(enum.IntEnum):
     GRADIENT_NOT_FINITE = 7
     STALLED = 8
     INVALID_INPUT = 9
+    COMPLETED = 10
 
 
 _MESSAGES = {
@@ -66,6 +67,10 @@ _MESSAGES = {
     Status.INVALID_INPUT: (
         "Invalid input: x0 must be finite, learning_rate positive, tol, fatol and maxiter not "
         "negative, and no lower bound above its upper one."
+    ),
+    Status.COMPLETED: (
+        "Completed all epochs without diverging. No test of optimality was made: see whether the "
+        "loss was still falling."
     ),
 }
 
