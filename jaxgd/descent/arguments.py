@@ -6,12 +6,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgd.descent.result import Result
 from jaxgd.descent.stopping import Limits
 from jaxgd.runtime.intake import as_array, is_list_of_numbers, is_real, is_traced
 
 DEFAULT_MAXITER = 10_000
 MOST_STEPS = 10**9
 _METHODS = "lbfgs", "gd", "newton", "pattern"
+
+
+def origin(x0: Any, kind: type) -> tuple[Any, Any]:
+    """The start and, if `x0` is an earlier result, its state, which must be of this `kind`."""
+    if not isinstance(x0, Result):
+        return x0, None
+    if x0.state is None:
+        raise ValueError(
+            "x0 is a Result without a state, so its run cannot be resumed. Make it with "
+            "keep_state=True, or pass result.x to start afresh from there."
+        )
+    if not isinstance(x0.state, kind):
+        raise ValueError("x0 is the Result of another function. Pass result.x to start from there.")
+    return x0.x, x0.state
 
 
 def parameters(x0: Any, called: str = "x0") -> tuple[list[Any], Any]:

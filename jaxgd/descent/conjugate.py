@@ -17,7 +17,9 @@ _MOST_KEPT = 1024
 _BLOCK = 32  # of them, read at once
 _MOST_ITERATIONS = 10_000
 _PROBES = 4  # random products, from which the length of each row is estimated
-ROUNDS = np.int32(6)  # of equilibration from nothing; each halves the digits by which the rows differ
+ROUNDS = np.int32(
+    6
+)  # of equilibration from nothing; each halves the digits by which the rows differ
 
 
 class Solution(NamedTuple):

@@ -71,12 +71,17 @@ class Objective(NamedTuple):
     def size(self) -> int:
         return sum(map(math.prod, self.shapes))
 
-    def evaluate(self, operands: list[Array], x: Array) -> Point:
-        def run(leaves: list[Array]) -> list[Array]:
-            return self.program.block(operands, leaves)
+    def outputs(self, operands: list[Array], x: list[Array], *batch: Array) -> list[Array]:
+        """The loss, aux's leaves and the derivatives."""
 
-        extended = run if self.is_extended else self.derivatives.extend(run)
-        return self.derivatives.point(x, extended(unflatten(x, self.shapes)), len(self.shapes))
+        def run(x: list[Array]) -> list[Array]:
+            return self.program.block(operands, [*x, *batch])
+
+        return (run if self.is_extended else self.derivatives.extend(run))(x)
+
+    def evaluate(self, operands: list[Array], x: Array) -> Point:
+        outputs = self.outputs(operands, unflatten(x, self.shapes))
+        return self.derivatives.point(x, outputs, len(self.shapes))
 
 
 class Loss(NamedTuple):
@@ -131,11 +136,20 @@ def _is_pair(output: Any) -> bool:
 
 
 def stage_loss(
-    loss: Callable[[Any], tuple[Array, Any]], leaves: list[Any], tree: Any, derivatives: Derivatives
+    loss: Callable[..., tuple[Array, Any]],
+    leaves: list[Any],
+    tree: Any,
+    derivatives: Derivatives,
+    *batch: Any,
 ) -> Loss:
+    """Stage `loss(x, *batch)`, for x like these `leaves` but in the dtype that the run needs."""
+
     def trace_in(dtype: np.dtype) -> tuple[Any, Any, Any]:
         x = tree.unflatten([jax.ShapeDtypeStruct(leaf.shape, dtype) for leaf in leaves])
-        return x, *trace(loss, x)
+        return x, *trace(loss, x, *batch)
+
+    def extended(x: list[Array], *batch: Array) -> list[Array]:
+        return derivatives.extend(lambda x: jaxpr_as_fun(jaxpr)(*x, *batch), jaxpr)(x)
 
     dtype = working_dtype(*(leaf.dtype for leaf in leaves))
     x, jaxpr, (value, aux) = trace_in(dtype)
@@ -147,8 +161,7 @@ def stage_loss(
     # compilation, unless the user's own derivative rules would be lost by then.
     staged = stage(jaxpr, differentiable=derivatives != NoDerivatives())
     if is_extended := staged.lost_rules:
-        extended = derivatives.extend(lambda leaves: jaxpr_as_fun(jaxpr)(*leaves), jaxpr)
-        staged = stage(trace(extended, jax.tree.leaves(x))[0])
+        staged = stage(trace(extended, jax.tree.leaves(x), *batch)[0])
     eps = float(max(jnp.finfo(dtype).eps, jnp.finfo(value.dtype).eps))
     shapes = tuple(leaf.shape for leaf in leaves)
     objective = Objective(staged.program, derivatives, is_extended, shapes, dtype, eps)

@@ -49,7 +49,7 @@ class Problem:
         sign: int = 1,
         batched: bool = False,
     ) -> None:
-        x0, saved = resuming.origin(x0)
+        x0, saved = arguments.origin(x0, resuming.Saved)
         leaves, self.tree = arguments.parameters(x0)
         self.loss = loss = stage_loss(function, leaves, self.tree, derivatives)
         objective = loss.objective

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxgd.descent import history, loop
-from jaxgd.descent.result import Result, Status
+from jaxgd.descent.result import Status
 from jaxgd.descent.stopping import RUNNING, Limits
 from jaxgd.descent.vectors import length, select
 
@@ -23,18 +23,6 @@ class Saved:
 
     def __repr__(self) -> str:
         return "<solver state>"
-
-
-def origin(x0: Any) -> tuple[Any, Saved | None]:
-    """The start, and the state to resume if `x0` is an earlier result."""
-    if not isinstance(x0, Result):
-        return x0, None
-    if not isinstance(x0.state, Saved):
-        raise ValueError(
-            "x0 is a Result without this solver's state. Run the first call with keep_state=True, "
-            "or start afresh from result.x."
-        )
-    return x0.x, x0.state
 
 
 def resume(descent: loop.Descent, fresh: loop.State, saved: Saved) -> loop.State:

@@ -1,6 +1,6 @@
 """When a run ends, judged at every trial from a few numbers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -151,8 +151,8 @@ def judge(
     return first_that_holds(verdicts)
 
 
-def first_that_holds(verdicts: list[tuple[Array, Status]]) -> Array:
-    status = jnp.full((), RUNNING, np.int32)
+def first_that_holds(verdicts: list[tuple[Array, Status]], otherwise: Any = RUNNING) -> Array:
+    status = jnp.full((), otherwise, np.int32)
     for holds, verdict in reversed(verdicts):
         status = select(holds, int(verdict), status)
     return status

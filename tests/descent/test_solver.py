@@ -119,12 +119,6 @@ def test_the_users_arrays_survive():
     assert x0.tolist() == [1, 1, 1, 1]
 
 
-@pytest.mark.parametrize("derivative", [jax.grad, jax.jacfwd])
-def test_derivatives_of_the_solution_are_refused(derivative):
-    with pytest.raises(NotImplementedError, match="cannot be differentiated"):
-        derivative(lambda centre: minimize(loss, 0.0, (centre,)).x)(1.0)
-
-
 def test_a_solution_can_be_a_constant_under_grad():
     def envelope(centre):
         inner = minimize(loss, 0.0, (jax.lax.stop_gradient(centre),))

@@ -67,7 +67,9 @@ class Newton(TrustRegion):
         # Where it has vanished, noise stands in. That has a part along any negative curvature,
         # and is so faint that nothing else can carry it to the radius.
         faint = self.eps * radius * select(scale > 0, noise(x), 0)
-        b, tolerance = select(model.escaping, (faint, self.eps**0.5), (-scale * point.jac, tolerance))
+        b, tolerance = select(
+            model.escaping, (faint, self.eps**0.5), (-scale * point.jac, tolerance)
+        )
         scaled, curves_down = conjugate.solve(matrix, b, tolerance, radius, wanted)
         step = scale * scaled
         taken = self.constraints.clip(x + step) - x if self.constraints.bounds else step

@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 
 from jaxgd.descent import arguments
-from jaxgd.descent.result import Result
 from jaxgd.descent.stochastic.loop import Plan, State
 
 MOST = 2**31 - 1  # rows, and steps: both are counted in int32
@@ -74,19 +73,6 @@ def is_stream(data: Any, batch_size: Any) -> bool:
         return batch_size is None or isinstance(first, tuple | list | dict)
     is_single = isinstance(data, list | tuple | Mapping | str | bytes) or _is_sparse(data)
     return isinstance(data, Iterable) and not (is_single or hasattr(data, "__array__"))
-
-
-def earlier_run(x0: Any) -> State | None:
-    if not isinstance(x0, Result):
-        return None
-    if x0.state is None:
-        raise ValueError(
-            "x0 is a Result without a state, so its run cannot be resumed. Make it with "
-            "keep_state=True, or pass result.x to start afresh from there."
-        )
-    if not isinstance(x0.state, State):
-        raise ValueError("x0 is the Result of another function. Pass result.x to start from there.")
-    return x0.state
 
 
 def check_functions(loss: Any, optimizer: Any) -> None:

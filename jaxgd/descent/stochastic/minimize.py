@@ -75,8 +75,8 @@ def minimize_stochastic(
     3.000 60 True
     """
     intake.check_functions(loss, optimizer)
-    earlier = intake.earlier_run(x0)
-    leaves, tree = arguments.parameters(x0.x if earlier else x0)
+    x0, earlier = arguments.origin(x0, State)
+    leaves, tree = arguments.parameters(x0)
     plan = intake.plan(epochs, average, burn_in, key, earlier)
     stager = Stager(loss, has_aux, optimizer, leaves, tree)
     if batch_size is not None:

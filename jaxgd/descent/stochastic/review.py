@@ -14,6 +14,7 @@ from jaxgd.descent.result import Status
 from jaxgd.descent.stochastic import loop, tally
 from jaxgd.descent.stochastic.passes import Batches, Job
 from jaxgd.descent.stochastic.tally import Tally
+from jaxgd.descent.stopping import first_that_holds
 from jaxgd.descent.vectors import Shapes, scalar, select
 
 ANSWER, BEST, START = range(3)  # what is being measured
@@ -45,10 +46,12 @@ def start(run: loop.State, aux: Shapes) -> State:
     walk, dtype, no = run.walk, run.x0[0].dtype, scalar(False, bool)
     x = select(run.failed, run.best[1], loop.answer(walk))
     at_x = tally.empty(dtype, [*aux, *(leaf.shape for leaf in x)])
-    status = _first_that_holds(
-        (~loop.all_finite(run.x0) | (run.epochs < 0), Status.INVALID_INPUT),
-        (~jnp.isfinite(walk.tally.mean), Status.LOSS_NOT_FINITE),
-        (run.failed, Status.GRADIENT_NOT_FINITE),
+    status = first_that_holds(
+        [
+            (~loop.all_finite(run.x0) | (run.epochs < 0), Status.INVALID_INPUT),
+            (~jnp.isfinite(walk.tally.mean), Status.LOSS_NOT_FINITE),
+            (run.failed, Status.GRADIENT_NOT_FINITE),
+        ],
         otherwise=scalar(Status.COMPLETED, np.int32),
     )
     candidate = select(run.failed, BEST, scalar(ANSWER, np.int32))
@@ -83,13 +86,15 @@ def close(state: State) -> State:
     first, fun, jac = walk.at_x0.mean, walk.at_x.mean, walk.at_x.extras[-len(walk.x) :]
     is_good = jnp.isfinite(fun) & (fun <= first + select(is_answer, _noise(state), 0))
     done = is_good | (state.candidate == START)
-    status = _first_that_holds(
-        (state.status == int(Status.INVALID_INPUT), Status.INVALID_INPUT),
-        (~jnp.isfinite(first), Status.START_NOT_FINITE),
-        (done & ~loop.all_finite(jac), Status.GRADIENT_NOT_FINITE),
-        (state.peak > _BLOW_UP * abs(first), Status.DIVERGED),
-        (is_answer & ~jnp.isfinite(fun), Status.LOSS_NOT_FINITE),
-        (is_answer & ~is_good, Status.DIVERGED),
+    status = first_that_holds(
+        [
+            (state.status == int(Status.INVALID_INPUT), Status.INVALID_INPUT),
+            (~jnp.isfinite(first), Status.START_NOT_FINITE),
+            (done & ~loop.all_finite(jac), Status.GRADIENT_NOT_FINITE),
+            (state.peak > _BLOW_UP * abs(first), Status.DIVERGED),
+            (is_answer & ~jnp.isfinite(fun), Status.LOSS_NOT_FINITE),
+            (is_answer & ~is_good, Status.DIVERGED),
+        ],
         otherwise=state.status,
     )
     x = select(is_answer, state.best, walk.x0)
@@ -111,12 +116,6 @@ def _noise(state: State) -> Array:
     rounding = scalar(16 * jnp.finfo(error.dtype).eps, error.dtype)
     share = select(state.sampled, 1, rounding)
     return _STANDARD_ERRORS * select(jnp.isfinite(error), error, 0) + share * abs(at_x0.mean)
-
-
-def _first_that_holds(*verdicts: tuple[Array, Status], otherwise: Array) -> Array:
-    for holds, status in reversed(verdicts):
-        otherwise = select(holds, int(status), otherwise)
-    return otherwise
 
 
 REVIEW = Job(take, lambda _: np.True_, close, lambda state: ~state.done)

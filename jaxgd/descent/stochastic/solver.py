@@ -41,7 +41,7 @@ class Inputs(NamedTuple):
 
 
 def solver_for(structure: Structure) -> "Solver":
-    programs = [part for step in structure.steps for part in (step.loss, step.init, step.update)]
+    programs = [part for step in structure.steps for part in step.programs]
     return cache.compiled(Solver, structure, programs)
 
 
@@ -57,8 +57,8 @@ class Solver:
             TRAINING: [jax.jit(step.take) for step in structure.steps],
             REVIEW: [jax.jit(step.evaluate) for step in structure.steps],
         }
-        operands = Operands(*(list(p.operand_types) for p in (step.loss, step.init, step.update)))
-        batch = list(step.loss.input_types[len(self.x) :])
+        operands = Operands(*(list(p.operand_types) for p in step.programs))
+        batch = list(step.objective.program.input_types[len(self.x) :])
         optimizer = list(step.update.input_types[2 * len(self.x) + 1 : -len(batch)])
         jaxpr = jax.make_jaxpr(self.functions[TRAINING][0])(operands, self.x, optimizer, batch)
         self.work, self.is_small = survey.work(jaxpr), one_kernel.fits(jaxpr)
