@@ -1,25 +1,49 @@
-"""Time jaxgd beside its peers: `python -m benchmarks`. See docs/benchmarks.md for the method."""
+"""Time jaxgd beside its peers, on JAX's default device. See docs/benchmarks.md for the method."""
 
 import argparse
 import json
 import os
 import platform
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import jax
 
-from benchmarks import minimize, problems, tables
+from benchmarks import problems, race, tables
+from benchmarks.races import minimize
 
-PACKAGES = "jax", "jaxlib", "numpy", "scipy", "optax", "optimistix", "jaxopt"
+PACKAGES = "jax", "jaxlib", "numpy", "scipy", "optax", "optimistix", "jaxopt", "scikit-learn"
+QUICK_ONLY = {"100 Rosenbrock starts"}  # small stand-ins for slow problems
+QUICK = QUICK_ONLY | {  # a name counts in every section that has it
+    "Rosenbrock",
+    "L-BFGS",
+    "100,000 steps",
+}
 
 
 def machine():
     device = jax.devices()[0]
-    return {
-        "device": f"{device.device_kind} ({platform.machine()}, {os.cpu_count()} cores)",
-        "python": platform.python_version(),
-    } | {package: version(package) for package in PACKAGES}
+    host = f"{platform.machine()}, {os.cpu_count()} cores"
+    name = f"CPU ({host})" if device.platform == "cpu" else f"{device.device_kind} (host: {host})"
+    versions = {package: version(package) for package in PACKAGES}
+    return {"device": name, "python": platform.python_version()} | versions
+
+
+def sections(pace, repeats):
+    """Each section's title, problems, measurement and table."""
+
+    def timed(run, share=1):
+        return partial(run, pace=pace._replace(seconds=share * pace.seconds))
+
+    return [
+        ("one solve", problems.SINGLE, timed(minimize.single), tables.single),
+        ("many solves", problems.MANY, timed(minimize.many), tables.twice),
+        ("first call", problems.FIRST, partial(minimize.first_call, repeats=repeats), tables.first),
+        ("repeated call", problems.REPEATED, timed(minimize.repeated), tables.calls),
+        ("plain descent", problems.PLAIN, timed(minimize.plain), tables.plain),
+        ("memory", problems.MEMORY, minimize.working_memory, tables.memory),
+    ]
 
 
 def measure(makers, run):
@@ -32,33 +56,40 @@ def measure(makers, run):
     return rows
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a few problems, in about a minute")
+    parser.add_argument("--quick", action="store_true", help="a trial: few problems and few peers")
+    parser.add_argument("--brief", action="store_true", help="all problems, timed briefly")
     parser.add_argument("--only", default="", metavar="TEXT", help="problems with TEXT in the name")
+    parser.add_argument(
+        "--section",
+        action="append",
+        metavar="TEXT",
+        help="sections with TEXT in the title; repeats",
+    )
     parser.add_argument("--output", type=Path, default=Path("benchmark-results.json"))
-    options = parser.parse_args()
-    seconds, repeats = (0.1, 1) if options.quick else (1.0, 5)
+    return parser.parse_args()
 
-    def chosen(makers):
+
+def main():
+    options = parse_options()
+    seconds, repeats = (0.1, 1) if options.quick or options.brief else (1.0, 5)
+
+    def chosen(title, makers):
+        if not any(text.lower() in title for text in options.section or [""]):
+            return {}
         return {
             name: make
             for name, make in makers.items()
-            if options.only in name and (name in problems.QUICK or not options.quick)
+            if options.only in name and (name in QUICK if options.quick else name not in QUICK_ONLY)
         }
 
-    sections = [
-        ("one solve", problems.SINGLE, lambda p: minimize.single(p, seconds), tables.single),
-        ("many solves", problems.MANY, lambda p: minimize.many(p, seconds), tables.many),
-        ("first call", problems.FIRST, lambda p: minimize.first_call(p, repeats), tables.first),
-        ("repeated call", problems.REPEATED, lambda f: minimize.repeated(f, seconds), tables.calls),
-        ("plain descent", problems.PLAIN, lambda n: minimize.plain(n, seconds), tables.plain),
-        ("memory", problems.MEMORY, minimize.working_memory, tables.memory),
-    ]
     results = {"machine": machine()}
     print(", ".join(f"{key} {value}" for key, value in results["machine"].items()) + ", float64")
-    for title, makers, run, table in sections:
-        if rows := measure(chosen(makers), run):
+    if options.quick:
+        print("Only two peers enter each race, so the ratios may flatter jaxgd.")
+    for title, makers, run, table in sections(race.Pace(seconds, not options.quick), repeats):
+        if rows := measure(chosen(title, makers), run):
             results[title] = rows
             print(f"\n## {title.capitalize()}\n\n{table(rows)}", flush=True)
             options.output.write_text(json.dumps(results, indent=1))

@@ -1,9 +1,11 @@
 """The peers, each at its best: told the loss to reach, it stops there and tests nothing else.
 
-A JAX peer maps `(loss, target, x0, data)` to `(final loss, evaluations or steps)`.
+A JAX peer maps `(loss, target, x0, data)` to an `End`. It gives up after `steps` steps.
 """
 
 import warnings
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,18 +20,32 @@ with warnings.catch_warnings():
     import jaxopt
 
 MOST_STEPS = 3000
-LARGEST_DENSE = 200  # parameters, for full BFGS
+LARGEST_DENSE = 200  # parameters, for methods that keep a whole Hessian
+SCIPY_UNTESTED = {  # the options that switch off a method's own tests, if not gtol alone
+    "L-BFGS-B": {"gtol": 0, "ftol": 0},
+    "Newton-CG": {"xtol": 0},
+    "Nelder-Mead": {"xatol": 0, "fatol": 0},
+    "Powell": {"ftol": 0},
+}
 
 
-def until(target, value, step, state):
-    def running(carry):
-        count, state = carry
-        return (count == 0) | ((count < MOST_STEPS) & (value(state) > target))
-
-    return value(lax.while_loop(running, lambda c: (c[0] + 1, step(c[1])), (0, state))[1])
+class End(NamedTuple):
+    x: jax.Array
+    fun: jax.Array
 
 
-def optax_lbfgs(loss, target, x0, data):
+def until(target, value, step, carry, steps=MOST_STEPS):
+    """Step a pair `(x, state)` until its `value` is down to the target."""
+
+    def running(counted):
+        count, carry = counted
+        return (count == 0) | ((count < steps) & (value(carry) > target))
+
+    _, carry = lax.while_loop(running, lambda c: (c[0] + 1, step(c[1])), (0, carry))
+    return End(carry[0], value(carry))
+
+
+def optax_lbfgs(loss, target, x0, data, steps=MOST_STEPS):
     def fun(x):
         return loss(x, *data)
 
@@ -40,30 +56,51 @@ def optax_lbfgs(loss, target, x0, data):
         return x + updates, state
 
     optimizer = optax.lbfgs()
-    return until(target, lambda c: optax.tree.get(c[1], "value"), step, (x0, optimizer.init(x0)))
+    start = x0, optimizer.init(x0)
+    return until(target, lambda c: optax.tree.get(c[1], "value"), step, start, steps)
 
 
-def jaxopt_lbfgs(loss, target, x0, data):
-    solver = jaxopt.LBFGS(loss, tol=0, implicit_diff=False, unroll=False)
-    start = jaxopt.OptStep(x0, solver.init_state(x0, *data))
-    return until(target, lambda c: c.state.value, lambda c: solver.update(*c, *data), start)
+def jaxopt_solve(solver, target, x0, args, steps=MOST_STEPS, value=lambda c: c.state.value):
+    start = jaxopt.OptStep(x0, solver.init_state(x0, *args))
+    return until(target, value, lambda c: solver.update(*c, *args), start, steps)
 
 
-def optimistix_peer(kind):
-    def solve(loss, target, x0, data):
-        class ToTarget(kind):
-            def terminate(self, fn, y, args, options, state, tags):
-                return ~state.first_step & (state.f_info.f <= target), state.result
+def jaxopt_lbfgs(loss, target, x0, data, steps=MOST_STEPS):
+    return jaxopt_solve(jaxopt.LBFGS(loss, unroll=False), target, x0, data, steps)
 
+
+def optimistix_solver(kind, done, **settings):
+    """A solver of this kind, whose only test is `done(x, state)`."""
+
+    class ToTarget(kind):
+        done: Callable  # a field, since optimistix cannot differentiate past closed-over tracers
+
+        def __init__(self):
+            super().__init__(rtol=0, atol=0, **settings)
+            self.done = done
+
+        def terminate(self, fn, y, args, options, state, tags):
+            return self.done(y, state), state.result
+
+    return ToTarget()
+
+
+def optimistix_peer(kind, **options):
+    def done(target, steps, _, state):
+        spent = state.num_accepted_steps > steps  # the start counts as one
+        return ~state.first_step & ((state.f_info.f <= target) | spent)
+
+    def solve(loss, target, x0, data, steps=MOST_STEPS):
         solution = optimistix.minimise(
             lambda x, data: loss(x, *data),
-            ToTarget(rtol=0, atol=0),
+            optimistix_solver(kind, jax.tree_util.Partial(done, target, steps)),
             x0,
             data,
             max_steps=4 * MOST_STEPS,  # it counts line-search trials
             throw=False,
+            **options,
         )
-        return solution.state.f_info.f
+        return End(solution.value, solution.state.f_info.f)
 
     return solve
 
@@ -79,18 +116,32 @@ def jax_peers(size):
     return peers
 
 
-def scipy_solve(value_and_grad, target, x0, method="L-BFGS-B", steps=MOST_STEPS):
+def final_loss(peer, loss):
+    return lambda *operands: peer(loss, *operands).fun
+
+
+def scipy_solve(function, target, x0, method="L-BFGS-B", steps=MOST_STEPS, jac=True, **more):
     def stop(intermediate_result):
         if intermediate_result.fun <= target:
             raise StopIteration
 
-    options = {"maxiter": steps, "gtol": 0} | ({"ftol": 0} if method == "L-BFGS-B" else {})
+    options = {"maxiter": steps} | SCIPY_UNTESTED.get(method, {"gtol": 0}) | more.pop("options", {})
     return scipy.optimize.minimize(
-        value_and_grad, x0, jac=True, method=method, callback=stop, options=options
+        function, x0, jac=jac, method=method, callback=stop, options=options, **more
     )
 
 
-def jitted_for_scipy(loss, data):
+def scipy_entrant(*arguments, **more):
+    return lambda: scipy_solve(*arguments, **more).fun
+
+
+def for_scipy(function, data):
+    """`function(*arrays, *data)` under jit, from NumPy to NumPy, with the data on the device."""
+    compiled, data = jax.jit(function), jax.device_put(data)
+    return lambda *arrays: np.asarray(compiled(*arrays, *data))
+
+
+def gradient_for_scipy(loss, data):
     compiled = jax.jit(jax.value_and_grad(loss))
     data = jax.tree.map(jnp.asarray, data)
     return lambda x: tuple(map(np.asarray, compiled(x, *data)))

@@ -23,9 +23,18 @@ class Problem(NamedTuple):
     by_hand: Callable | None = None  # (x, *data) -> (loss, gradient), in NumPy
     reference_steps: int | None = None  # with many minima: aim for SciPy's loss after so many
 
+    def on_device(self):
+        return self.loss, jnp.asarray(self.start), jax.device_put(self.data)
+
 
 class MissingDataError(Exception):
     pass
+
+
+def data_folder(wanted):
+    if "JAXGD_DATA" not in os.environ:
+        raise MissingDataError(f"set JAXGD_DATA to a folder with {wanted}")
+    return Path(os.environ["JAXGD_DATA"])
 
 
 def standard(name, copies=1):
@@ -74,9 +83,7 @@ def logistic(file, target, standardise=True):
         loss = np.mean(np.logaddexp(0, scores) - labels * scores) + 0.5e-4 * w @ w
         return loss, (expit(scores) - labels) @ features / len(labels) + 1e-4 * w
 
-    if "JAXGD_DATA" not in os.environ:
-        raise MissingDataError(f"set JAXGD_DATA to a folder with tabular/{file}")
-    table = pd.read_csv(Path(os.environ["JAXGD_DATA"], "tabular", file))
+    table = pd.read_csv(data_folder(f"tabular/{file}") / "tabular" / file)
     labels = pd.factorize(table.pop(target), sort=True)[0].astype(float)
     if standardise:
         numbers = table.select_dtypes("number")
@@ -140,6 +147,7 @@ SINGLE = {
     "neural network": network,
 }
 MANY = {
+    "100 Rosenbrock starts": lambda: many_starts(100),
     "2000 Rosenbrock starts": lambda: many_starts(2000),
     "2000 logistic fits": lambda: many_fits(2000),
 }
@@ -154,4 +162,3 @@ REPEATED = {  # each makes a function that gives fresh options
 }
 PLAIN = {"100,000 steps": lambda: 10**5, "1,000,000 steps": lambda: 10**6}
 MEMORY = {"denoising, large": SINGLE["denoising, large"]}
-QUICK = {"Rosenbrock", "logistic, spambase", "2000 Rosenbrock starts", "L-BFGS", "100,000 steps"}

@@ -1,5 +1,6 @@
 """Results as Markdown tables, each with its target."""
 
+from math import inf
 from statistics import geometric_mean
 
 
@@ -27,30 +28,50 @@ def single(results):
     table, ratios = against_the_fastest(results)
     if not ratios:
         return table
-    mean = geometric_mean(ratios)
+    mean = geometric_mean(ratios) if all(ratios) else 0
     target = f"2× in geometric mean (it is {mean:.1f}×), and slower on none"
     return table + verdict(target, mean >= 2 and min(ratios) >= 1)
 
 
-def many(results):
-    table, ratios = against_the_fastest(results)
+def twice(results, reference=None):
+    table, ratios = against_the_fastest(results, reference)
     return table + verdict("2× on each", min(ratios) >= 2) if ratios else table
 
 
-def against_the_fastest(results):
-    def peers(times):
-        return {name: t for name, t in times.items() if t and not name.startswith("jaxgd")}
+def untargeted(results):
+    return against_the_fastest(results)[0]
 
-    ours = [name for name in next(iter(results.values()))["warm"] if name.startswith("jaxgd")]
+
+def bounds(results):
+    solved = [r["warm"]["jaxgd"] for r in results.values() if r["warm"]["SciPy"]]
+    count = f"it solves {sum(map(bool, solved))} of {len(solved)}"
+    return twice(results) + verdict(f"solve all that SciPy does ({count})", all(solved))
+
+
+def lasso(results):
+    return twice(results, reference="scikit-learn")
+
+
+def against_the_fastest(results, reference=None):
+    """A table, and its ratios: 0 where only jaxgd missed, and none where every peer did.
+
+    Entrants whose names begin with `reference` are no peers; their best time gets a column.
+    """
+    shown = [name for name in next(iter(results.values()))["warm"] if name.startswith("jaxgd")]
+    shown += [reference] if reference else []
     rows, ratios = [], []
     for problem, result in results.items():
-        times = result["warm"]
-        best = min(peers(times), key=times.get, default=None)
-        if best:
-            ratios.append(times[best] / times["jaxgd"])
-        against = [best, duration(times[best]), f"{ratios[-1]:.1f}×"] if best else ["none", "", ""]
-        rows.append([problem, result["size"], *(duration(times[name]) for name in ours), *against])
-    return markdown(["problem", "n", *ours, "fastest peer", "its time", "ratio"], rows), ratios
+        times = {name: t for name, t in result["warm"].items() if t}
+        peers = [name for name in times if not name.startswith(tuple(shown))]
+        if reference:
+            variants = [t for name, t in times.items() if name.startswith(reference)]
+            times[reference] = min(variants, default=None)
+        against = ["none", "", ""]
+        if best := min(peers, key=times.get, default=None):
+            ratios.append(times[best] / times.get("jaxgd", inf))
+            against = [best, duration(times[best]), f"{ratios[-1]:.1f}×" if ratios[-1] else ""]
+        rows.append([problem, result["size"], *(duration(times.get(n)) for n in shown), *against])
+    return markdown(["problem", "n", *shown, "fastest peer", "its time", "ratio"], rows), ratios
 
 
 def side_by_side(results, peer, target):
