@@ -11,14 +11,28 @@ from pathlib import Path
 import jax
 
 from benchmarks import problems, race, tables
-from benchmarks.races import minimize
+from benchmarks.races import (
+    bounds,
+    implicit,
+    lasso,
+    least_squares,
+    minimize,
+    multistart,
+    newton,
+    pattern,
+)
 
 PACKAGES = "jax", "jaxlib", "numpy", "scipy", "optax", "optimistix", "jaxopt", "scikit-learn"
-QUICK_ONLY = {"100 Rosenbrock starts"}  # small stand-ins for slow problems
+QUICK_ONLY = {"100 Rosenbrock starts", "100 decays"}  # small stand-ins for slow problems
 QUICK = QUICK_ONLY | {  # a name counts in every section that has it
     "Rosenbrock",
     "L-BFGS",
     "100,000 steps",
+    "hs5",
+    "correlated, 500 rows",
+    "Misra1a",
+    "ridge",
+    "Styblinski-Tang, 256 starts",
 }
 
 
@@ -36,6 +50,7 @@ def sections(pace, repeats):
     def timed(run, share=1):
         return partial(run, pace=pace._replace(seconds=share * pace.seconds))
 
+    briefly = partial(timed, share=0.2)  # for sections with many problems or many entrants
     return [
         ("one solve", problems.SINGLE, timed(minimize.single), tables.single),
         ("many solves", problems.MANY, timed(minimize.many), tables.twice),
@@ -43,6 +58,14 @@ def sections(pace, repeats):
         ("repeated call", problems.REPEATED, timed(minimize.repeated), tables.calls),
         ("plain descent", problems.PLAIN, timed(minimize.plain), tables.plain),
         ("memory", problems.MEMORY, minimize.working_memory, tables.memory),
+        ("bounds", bounds.PROBLEMS, briefly(bounds.run), tables.bounds),
+        ("lasso", lasso.PROBLEMS, briefly(lasso.run), tables.lasso),
+        ("newton", newton.PROBLEMS, briefly(newton.run), tables.untargeted),
+        ("one fit", least_squares.SINGLE, briefly(least_squares.single), tables.twice),
+        ("many fits", least_squares.MANY, briefly(least_squares.many), tables.twice),
+        ("gradient of a solve", implicit.PROBLEMS, briefly(implicit.run), tables.untargeted),
+        ("multistart", multistart.PROBLEMS, briefly(multistart.run), tables.untargeted),
+        ("pattern search", pattern.PROBLEMS, briefly(pattern.run), tables.untargeted),
     ]
 
 
