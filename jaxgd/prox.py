@@ -52,7 +52,8 @@ def elastic_net(alpha: Any, l1_ratio: Any = 0.5) -> Penalty:
     """`alpha * (l1_ratio * ‖x‖₁ + (1 - l1_ratio) / 2 * ‖x‖²)`, with `alpha` as for `l1`.
 
     >>> import jaxgd
-    >>> result = jaxgd.minimize(lambda x: (x - 4) ** 2 / 2, 0.0, prox=jaxgd.prox.elastic_net(2, 0.5))
+    >>> penalty = jaxgd.prox.elastic_net(2, 0.5)
+    >>> result = jaxgd.minimize(lambda x: (x - 4) ** 2 / 2, 0.0, prox=penalty)
     >>> print(f"{result.x:.3f}")
     1.500
     """

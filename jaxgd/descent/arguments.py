@@ -1,11 +1,12 @@
 """Check what the user passed, and bring it into the forms that the loop takes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgd.descent.methods import pattern
 from jaxgd.descent.result import Result
 from jaxgd.descent.stopping import Limits
 from jaxgd.runtime.intake import as_array, is_list_of_numbers, is_real, is_traced
@@ -13,6 +14,20 @@ from jaxgd.runtime.intake import as_array, is_list_of_numbers, is_real, is_trace
 DEFAULT_MAXITER = 10_000
 MOST_STEPS = 10**9
 _METHODS = "lbfgs", "gd", "newton", "pattern"
+
+
+class Options(NamedTuple):
+    """As in `minimize`."""
+
+    method: Any
+    learning_rate: Any = None
+    bounds: Any = None
+    prox: Any = None
+    tol: Any = None
+    fatol: Any = None
+    maxiter: Any = None
+    history: bool = False
+    keep_state: bool = False
 
 
 def origin(x0: Any, kind: type) -> tuple[Any, Any]:
@@ -81,20 +96,16 @@ def _converted(tree: Any, within: str) -> Any:
     )
 
 
-def limits(
-    tol: Any,
-    fatol: Any,
-    maxiter: Any,
-    rate: Any,
-    dtype: np.dtype,
-    eps: float,
-    valid: Any = np.True_,
-) -> Limits:
+def limits(options: Options, size: int, dtype: np.dtype, eps: float) -> Limits:
+    tol, fatol, maxiter, rate = options.tol, options.fatol, options.maxiter, options.learning_rate
     if tol is not None and fatol is not None:
         raise ValueError("fatol replaces the test that tol controls: pass one of them.")
     if tol is None:
-        tol = 0 if fatol is not None else 1e-7 if eps < 1e-10 else 1e-5
-    maxiter = DEFAULT_MAXITER if maxiter is None else maxiter
+        # Proximal steps are short beside the way that is left, so they need a stricter test.
+        usual, strict = (1e-7, 1e-9) if eps < 1e-10 else (1e-5, 1e-6)
+        tol = 0 if fatol is not None else usual if options.prox is None else strict
+    if maxiter is None:
+        maxiter = pattern.usual_steps(size) if options.method == "pattern" else DEFAULT_MAXITER
     tol, fatol = as_scalar(tol, "tol"), as_scalar(0 if fatol is None else fatol, "fatol")
     maxiter = as_scalar(maxiter, "maxiter")
     checks = [
@@ -109,6 +120,7 @@ def limits(
     if rate is not None and not callable(rate):
         rate = as_scalar(rate, "learning_rate")
         checks.append((rate, (rate > 0) & (rate < np.inf), "learning_rate must be positive"))
+    valid: Any = np.True_
     for value, holds, demand in checks:
         if is_traced(holds):
             valid = holds & valid

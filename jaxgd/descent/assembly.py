@@ -52,8 +52,8 @@ def method(
         return flatten(parts["hessian"]([*unflatten(x, shapes), *unflatten(vector, shapes)]))
 
     match name:
-        case "rule":
-            return UpdateRule(parts["begin"], parts["advance"], shapes)
+        case "rule" | "searching rule":
+            return UpdateRule(parts["begin"], parts["advance"], shapes, name != "rule")
         case "proximal" if "schedule" in parts:
             return AtGivenRate(allowed, lambda count: parts["schedule"]([count])[0])
         case "proximal":

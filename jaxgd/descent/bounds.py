@@ -23,7 +23,7 @@ def sides(bounds: Any) -> tuple[Any, Any]:
 
 
 def box(bounds: Any, x: Any) -> tuple[Box, Any]:
-    """The box for parameters of the shapes and dtype of `x`, and whether traced bounds are valid."""
+    """The box for parameters like `x`, and whether those bounds that are traced are valid."""
     trees = sides(bounds)
     if isinstance(x, jax.ShapeDtypeStruct):
         trees = tuple(as_array(side, "bounds") for side in trees)

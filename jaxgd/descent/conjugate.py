@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.linalg import cho_solve
 
 from jaxgd.descent.vectors import length, noise, product, scalar, select, sums
 
@@ -16,6 +18,8 @@ Matrix = Callable[[Array], Array]
 _MOST_KEPT = 1024
 _BLOCK = 32  # of them, read at once
 _MOST_ITERATIONS = 10_000
+_MOST_FORMED = 128  # up to this size, all the products at once cost less than a solve by CG
+_EVEN = 30  # the ratio of longest to shortest row that is not worth another round
 _PROBES = 4  # random products, from which the length of each row is estimated
 ROUNDS = np.int32(
     6
@@ -93,35 +97,51 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
 
 
 def equilibrate(matrix: Matrix, scale: Array, rounds: Any) -> Array:
-    """Improve `scale`, so that the rows of `scale * matrix * scale` come to be about as long."""
+    """Improve `scale` until the rows of `scale * matrix * scale` are about as long as each other."""
 
-    def improve(round_: Array, scale: Array) -> Array:
-        def add(probe: Array, squares: Array) -> Array:
+    def improve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        scale, round_, _ = carry
+
+        def add(probe: Array, rows: Array) -> Array:
             signs = jnp.sign(noise(scale, round_ * _PROBES + probe))
-            return jnp.hypot(squares, scale * matrix(scale * signs))
+            return jnp.hypot(rows, scale * matrix(scale * signs))
 
         rows = lax.fori_loop(np.int32(0), np.int32(_PROBES), add, jnp.zeros_like(scale))
-        return select(rows > 0, scale * lax.rsqrt(rows / _PROBES**0.5), scale)
+        is_uneven = ((rows > 0) & (rows < jnp.max(rows) / _EVEN)).any()
+        return (
+            select(rows > 0, scale * lax.rsqrt(rows / _PROBES**0.5), scale),
+            round_ + 1,
+            is_uneven,
+        )
 
-    return lax.fori_loop(np.int32(0), rounds, improve, scale)
+    start = scale, scalar(0, np.int32), scalar(True, bool)
+    return lax.while_loop(lambda carry: carry[2] & (carry[1] < rounds), improve, start)[0]
 
 
 def solve_in_full(matrix: Matrix, b: Array, wanted: Array) -> Array:
-    """A⁻¹b to working precision, or NaN if A is not positive definite where b reaches."""
+    """A⁻¹b, or NaN if that cannot be found because A is not positive definite."""
     eps = np.finfo(b.dtype).eps
+    if b.size <= _MOST_FORMED:
+        whole = jax.vmap(matrix)(jnp.eye(b.size, dtype=b.dtype))
+        factor = jnp.linalg.cholesky(whole)
+        is_sound = (jnp.diag(factor) ** 2 > 16 * eps * jnp.diag(whole)).all()
+        return select(is_sound, cho_solve((factor, True), b), np.nan)
+
     scale = equilibrate(matrix, jnp.ones_like(b), ROUNDS)
+    b = scale * b
+    size = length(b)
 
     def scaled(vector: Array) -> Array:
         return scale * matrix(scale * vector)
 
-    def refine(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        x, residual = carry
-        goal = eps**0.8 * size / length(residual)
-        x += solve(scaled, residual, goal, size / eps, wanted & (goal < 0.5)).x
-        return x, b - scaled(x)
+    def refine(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        x, residual, rounds = carry
+        x += solve(scaled, residual, eps**0.75 * size / length(residual), size / eps).x
+        return x, b - scaled(x), rounds + 1
 
-    b = scale * b
-    size = length(b)
-    x, residual = lax.fori_loop(np.int32(0), np.int32(2), refine, (jnp.zeros_like(b), b))
+    def is_short(carry: tuple[Array, Array, Array]) -> Array:
+        return wanted & (length(carry[1]) > 4 * eps**0.75 * size) & (carry[2] < 3)
+
+    x, residual, _ = lax.while_loop(is_short, refine, (jnp.zeros_like(b), b, scalar(0, np.int32)))
     is_sound = (length(residual) <= eps**0.25 * size) & (length(x) <= size / eps / 4)
     return select(is_sound, scale * x, np.nan)

@@ -28,6 +28,7 @@ from jaxgd.descent.constraints import Constraints, long_rate
 from jaxgd.descent.result import Result
 from jaxgd.descent.vectors import Shapes, flatten, length, noise, select, unflatten
 from jaxgd.runtime import survey
+from jaxgd.runtime.cache import call_compiled
 
 
 class Data(NamedTuple):
@@ -59,25 +60,30 @@ def attach(
                 "Apply jax.lax.stop_gradient to what the call depends on, or use another method."
             )
         result = solution(*primals)  # so that higher derivatives see x move
-        return result, _tangents(code, sign, result, primals[1], *tangents[1:])
+        # Only what varies has a tangent, so that a table of data costs nothing here.
+        changes, nudges = (
+            [None if isinstance(t, SymbolicZero) else t for t in jax.tree.leaves(tree)]
+            for tree in tangents[1:]
+        )
+        inputs = result, primals[1], changes, nudges
+        found = call_compiled(functools.partial(_tangents, code, sign), *inputs)
+        fill = lambda leaf, tangent: zero_from_primal(leaf) if tangent is None else tangent  # noqa: E731
+        return result, jax.tree.map(fill, result, found)
 
     return solution(result._replace(state=None), data, others)._replace(state=result.state)
 
 
 def _tangents(
-    code: dict[str, Any], sign: Any, result: Result, data: Data, change: Data, others: list[Any]
+    code: dict[str, Any], sign: Any, result: Result, data: Data, changes: list[Any], nudges: Any
 ) -> Result:
+    """The tangents of `result`, from those of `data` and of the rest. None stands for zero."""
     shapes, x = tuple(leaf.shape for leaf in result.x), flatten(result.x)
     leaves, tree = jax.tree.flatten(data)
-    changes = tree.flatten_up_to(change)
-    moves = [not isinstance(leaf, SymbolicZero) for leaf in changes]
-    theta, d_theta = (
-        [v for v, m in zip(side, moves, strict=True) if m] for side in (leaves, changes)
-    )
+    theta = {place: leaves[place] for place, change in enumerate(changes) if change is not None}
+    d_theta = {place: changes[place] for place in theta}
 
-    def problem_at(theta: list[Array]) -> _Problem:
-        moved = iter(theta)
-        merged = [next(moved) if m else leaf for leaf, m in zip(leaves, moves, strict=True)]
+    def problem_at(theta: dict[int, Array]) -> _Problem:
+        merged = [theta.get(place, leaf) for place, leaf in enumerate(leaves)]
         return _Problem.of(code, tree.unflatten(merged), shapes)
 
     def along(function: Callable[[_Problem, Array], Any], dx: Array | None = None) -> Any:
@@ -95,18 +101,14 @@ def _tangents(
     d_jac, d_aux = along(lambda p, x: (p.gradient(x), p.loss(x)[1:]), dx)
 
     # The steps that a failed run took depend on everything, in ways that are not worked out here.
-    anything = [t for t in [*others, *d_theta] if not isinstance(t, SymbolicZero)]
-    trace = sum(jnp.sum(t).astype(x.dtype) for t in anything)
-    failure = jnp.where(result.success, 0, np.nan).astype(x.dtype) * trace
+    anything = sum(jnp.sum(t).astype(x.dtype) for t in jax.tree.leaves((changes, nudges)))
 
-    def marked(tangent: Any, mark: Array = failure) -> Any:
-        is_float = jnp.issubdtype(tangent.dtype, jnp.inexact)
-        return tangent + mark.astype(tangent.dtype) if is_float else tangent
-
-    def unknown(leaf: Array) -> Any:
+    def marked(leaf: Array, tangent: Any = None) -> Array | None:
         if not jnp.issubdtype(leaf.dtype, jnp.inexact):
-            return zero_from_primal(leaf)
-        return jnp.broadcast_to(np.nan * trace, leaf.shape).astype(leaf.dtype)
+            return None
+        is_known = result.success & (tangent is not None)
+        mark = (jnp.where(is_known, 0, np.nan).astype(x.dtype) * anything).astype(leaf.dtype)
+        return jnp.broadcast_to(mark, leaf.shape) if tangent is None else tangent + mark
 
     known = {
         "x": unflatten(dx, shapes),
@@ -114,7 +116,8 @@ def _tangents(
         "jac": unflatten(sign * d_jac, shapes),
         "aux": d_aux,
     }
-    return jax.tree.map(unknown, result)._replace(**jax.tree.map(marked, known))
+    known = {name: jax.tree.map(marked, getattr(result, name), t) for name, t in known.items()}
+    return jax.tree.map(marked, result)._replace(**known)
 
 
 class _Problem(NamedTuple):
@@ -156,9 +159,9 @@ def _move(
         # Equal bounds hold x at whichever of them the gradient presses on.
         is_low = (x <= bounds[0]) & ((x < bounds[1]) | (gradient >= 0))  # type: ignore[index]
         d_step = along(lambda p, _: select(held, select(is_low, *p.constraints.bounds), 0))
-        free = lambda vector: select(held, 0, vector)  # noqa: E731
         pushed = select(held, 0, -hessian(d_step) - d_gradient)
-        return d_step + _solve(lambda u: free(hessian(free(u))), pushed, success), d_step
+        u = _solve(lambda u: select(held, u, hessian(select(held, 0, u))), pushed, success)
+        return select(held, d_step, u), d_step
 
     # Short enough that what is left of the gradient carries x over no kink.
     probe = noise(x)
@@ -168,9 +171,12 @@ def _move(
     free = jax.linearize(lambda target: problem.constraints.step(target, rate), target)[1]
     d_step = along(lambda p, _: p.constraints.step(target, rate))
 
+    faint = float(np.finfo(x.dtype).eps) ** (2 / 3)
+
     def matrix(u: Array) -> Array:
         moved = free(u)
-        return (moved - free(moved)) / rate + free(hessian(moved))
+        # The system is singular along what P ignores. The last term fills that in, harmlessly.
+        return (moved - free(moved) + faint * (u - moved)) / rate + free(hessian(moved))
 
     pushed = free(d_step / rate - hessian(d_step) - d_gradient)
     return d_step + free(_solve(matrix, pushed, success)), d_step

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgd.descent import arguments
-from jaxgd.descent.problem import Options, Problem
+from jaxgd.descent.arguments import Options
+from jaxgd.descent.problem import Problem
 from jaxgd.descent.residuals import LOSSES, Jacobian, checked
 from jaxgd.descent.result import Result
 from jaxgd.runtime.intake import is_traced

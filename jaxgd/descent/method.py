@@ -70,7 +70,7 @@ class Method(abc.ABC):
         return state
 
     def escape(self, state: Any, point: Point, wanted: Array) -> tuple[Any, Array] | None:
-        """If `wanted`, look for a way down from where the gradient vanishes; say if there is one."""
+        """If `wanted`, seek a way down from where the gradient vanishes; say if there is one."""
         return None
 
 

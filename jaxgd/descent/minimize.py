@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from jaxgd.descent import arguments
+from jaxgd.descent.arguments import Options
 from jaxgd.descent.objective import Gradient, NoDerivatives, checked
-from jaxgd.descent.problem import Options, Problem
+from jaxgd.descent.problem import Problem
 from jaxgd.descent.result import Result
 
 

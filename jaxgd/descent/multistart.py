@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array
 
 from jaxgd.descent import arguments
+from jaxgd.descent.arguments import Options
 from jaxgd.descent.bounds import sides
 from jaxgd.descent.minimize import pose
-from jaxgd.descent.problem import Options, held_still
+from jaxgd.descent.problem import held_still
 from jaxgd.descent.result import Result
 from jaxgd.runtime.intake import is_traced
 from jaxgd.runtime.staging import is_tracing
@@ -59,7 +60,8 @@ def multistart(
         `success` is false.
 
     >>> import jax.numpy as jnp, jaxgd
-    >>> best, runs = jaxgd.multistart(lambda x: x**2 / 9 - jnp.cos(5 * x), 50, bounds=(-5, 5), key=0)
+    >>> def ripples(x): return x**2 / 9 - jnp.cos(5 * x)
+    >>> best, runs = jaxgd.multistart(ripples, 50, bounds=(-5, 5), key=0)
     >>> print(f"{best.fun:.3f}", runs.x.shape)
     -1.000 (50,)
     """

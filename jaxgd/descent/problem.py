@@ -1,15 +1,16 @@
 """One call, from the user's arguments to the user's result."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
-from jaxgd.descent import arguments, bounds, implicit, resuming
+from jaxgd.descent import arguments, assembly, bounds, implicit, resuming
+from jaxgd.descent.arguments import Options
 from jaxgd.descent.history import rows_for
 from jaxgd.descent.methods import pattern
 from jaxgd.descent.methods.newton import stage_hessian
@@ -21,20 +22,6 @@ from jaxgd.descent.solver import Inputs, Solver, Structure
 from jaxgd.runtime import cache
 from jaxgd.runtime.intake import is_traced
 from jaxgd.runtime.staging import Staged, is_tracing, stage
-
-
-class Options(NamedTuple):
-    """As in `minimize`."""
-
-    method: Any
-    learning_rate: Any = None
-    bounds: Any = None
-    prox: Any = None
-    tol: Any = None
-    fatol: Any = None
-    maxiter: Any = None
-    history: bool = False
-    keep_state: bool = False
 
 
 class Problem:
@@ -53,21 +40,15 @@ class Problem:
         leaves, self.tree = arguments.parameters(x0)
         self.loss = loss = stage_loss(function, leaves, self.tree, derivatives)
         objective = loss.objective
-        box, valid = (
-            (None, np.True_) if options.bounds is None else bounds.box(options.bounds, loss.x)
-        )
-        maxiter = options.maxiter
         if options.method == "pattern":
-            maxiter = pattern.steps_for(objective.size, maxiter)
-        limits = arguments.limits(
-            options.tol,
-            options.fatol,
-            maxiter,
-            options.learning_rate,
-            objective.dtype,
-            objective.eps,
-            valid,
+            pattern.check_size(objective.size)
+        limits, box = (
+            arguments.limits(options, objective.size, objective.dtype, objective.eps),
+            None,
         )
+        if options.bounds is not None:
+            box, is_valid = bounds.box(options.bounds, loss.x)
+            limits = limits._replace(valid=limits.valid & is_valid)
 
         self.written = {"loss": loss.written}
         if options.prox is not None:
@@ -133,9 +114,15 @@ def _stage_method(
     if isinstance(method, str) and rate is None:
         return method, {}
 
-    def within_bounds(x: Any) -> Array:  # a rule's own line search must stay inside them too
-        leaves, tree = jax.tree.flatten(x)
-        return function(tree.unflatten(map(jnp.clip, leaves, *box)) if box else x)[0]
+    name = "rule"
 
-    begin, advance = stage_rule(method if rate is None else optax.sgd(rate), within_bounds, loss.x)
-    return "rule", {"begin": begin, "advance": advance}
+    def value(x: Any) -> Array:
+        nonlocal name
+        name = "searching rule"
+        if box:
+            (flat, unravel), shapes = ravel_pytree(x), loss.objective.shapes
+            x = unravel(assembly.constraints(box, {}, shapes).clip(flat))
+        return function(x)[0]
+
+    begin, advance = stage_rule(method if rate is None else optax.sgd(rate), value, loss.x)
+    return name, {"begin": begin, "advance": advance}

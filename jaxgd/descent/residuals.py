@@ -6,10 +6,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxgd.descent import triangular
+from jaxgd.descent.arguments import working_dtype
 from jaxgd.descent.method import Point
 from jaxgd.descent.objective import Function, split_aux
 from jaxgd.descent.vectors import flatten, product, unflatten
@@ -61,7 +61,7 @@ def checked(
                 f"The Jacobian would be {m:,} × {n:,}, and the limits are {MOST_PARAMETERS:,} "
                 f"parameters and {MOST_ENTRIES:,} entries. Give the sum of squares to minimize."
             )
-        dtype = jnp.result_type(*parts, np.float32)
+        dtype = working_dtype(*(part.dtype for part in parts))
         flat, unit = flatten([part.astype(dtype) for part in parts]), jnp.asarray(scale, dtype)
         return jnp.sum(costs(flat, loss, unit)), (flat, unit, aux)
 

@@ -4,7 +4,10 @@ import functools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
+import jax
+
 from jaxgd.runtime.program import Program
+from jaxgd.runtime.staging import is_tracing, stage, trace
 
 Compiled = TypeVar("Compiled")
 
@@ -18,6 +21,24 @@ def compiled(
     if all(program.self_contained for program in programs):
         return _remembered(build, structure)
     return build(structure)
+
+
+def call_compiled(fun: Callable[..., Any], *inputs: Any) -> Any:
+    """`fun(*inputs)`. Outside `jit`, JAX would compile each loop in it anew on every call."""
+    if is_tracing():
+        return fun(*inputs)
+    jaxpr, outputs = trace(fun, *inputs)
+    staged = stage(jaxpr, differentiable=True)
+    if staged.lost_rules or staged.callbacks:
+        return fun(*inputs)
+    run = compiled(_jitted, staged.program, [staged.program])
+    return jax.tree.unflatten(
+        jax.tree.structure(outputs), run(staged.operands, jax.tree.leaves(inputs))
+    )
+
+
+def _jitted(program: Program) -> Callable[..., Any]:
+    return jax.jit(lambda operands, inputs: program.block(operands, inputs))
 
 
 def clear_cache() -> None:

@@ -43,13 +43,17 @@ def test_with_respect_to_args_and_closed_over_values():
     both_modes(solve, ridge_exactly, ROWS, Y, 0.5)
 
 
-def test_without_jit_and_around_it_and_vmap():
+def test_without_jit_and_around_it_and_vmap(compilations):
     def solve(alpha):
         return minimize(ridge, np.zeros(3), (ROWS, Y, alpha)).x.sum()
 
     alphas = jnp.array([0.5, 3.0])
     expected = jax.vmap(jax.grad(lambda alpha: ridge_exactly(ROWS, Y, alpha)[0].sum()))(alphas)
     assert_close(jax.grad(solve)(0.5), expected[0])
+    with compilations() as seen:
+        again = jax.grad(solve)(3.0)
+    assert not seen
+    assert_close(again, expected[1])
     assert_close(jax.jit(jax.vmap(jax.grad(solve)))(alphas), expected)
     assert_close(jax.grad(lambda alphas: jax.jit(jax.vmap(solve))(alphas).sum())(alphas), expected)
 

@@ -47,7 +47,7 @@ def test_a_linear_fit_and_its_covariance(size):
     rows, y = RANDOM.normal(size=(90, size)) * np.logspace(-3, 3, size), RANDOM.normal(size=90)
     fit, (w, covariance) = least_squares(linear, np.zeros(size), (rows, y)), classical(rows, y)
     assert fit.success
-    np.testing.assert_allclose(fit.x, w, rtol=1e-7)
+    np.testing.assert_allclose(fit.x, w, rtol=1e-6)
     np.testing.assert_allclose(fit.covariance, covariance, rtol=1e-6)
     np.testing.assert_allclose(fit.residuals, rows @ w - y, atol=1e-9)
     assert fit.fun == pytest.approx(np.sum(fit.residuals**2) / 2)

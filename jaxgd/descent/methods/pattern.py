@@ -6,7 +6,7 @@ so that the first points along the way just gone. A round ends when all strides 
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -70,7 +70,7 @@ class Pattern(Method):
         round_ = round_._replace(is_flat=round_.is_flat | (trial.is_proposal & is_tie))
 
         # Among plateaus, both ways are tried for each halving, lest a narrow one be stepped over.
-        shrink = select(round_.is_flat, scalar(-0.7, x.dtype), -0.5)
+        shrink = select(round_.is_flat, scalar(-0.75, x.dtype), -0.5)
         own = trial.is_proposal & (lax.iota(np.int32, x.size) == stage.probes % x.size)
         marks = jnp.maximum(stage.marks, select(helped, HELPED, 2 * jnp.minimum(stage.marks, 1)))
         stage = Stage(
@@ -92,7 +92,7 @@ class Pattern(Method):
             is_quiet = stayed | (round_.fun - fun <= 16 * self.eps * abs(fun))
             quiet = select(is_quiet, round_.quiet + 1, 0)
             reach = select(is_quiet & round_.is_flat, 8 * round_.reach, 1)
-            following = Round(x, fun, quiet, reach, scalar(False, bool), round_.count + 1)
+            following = Round(x, fun, quiet, reach, round_.is_flat, round_.count + 1)
             return when(is_spent.all(), lambda _: (_begin(following), following), (stage, round_))
 
         swept = trial.is_proposal & (stage.probes % x.size == 0)
@@ -102,14 +102,17 @@ class Pattern(Method):
         return State(stage, round_, floor), Move(helped, scalar(False, bool), settled=settled)
 
 
-def steps_for(size: int, maxiter: Any) -> Any:
-    """`maxiter`, whose default grows here, since a step moves along just one direction."""
+def usual_steps(size: int) -> int:
+    """The default of `maxiter`. It grows, since a step moves along just one direction."""
+    return 2000 * (size + 4)
+
+
+def check_size(size: int) -> None:
     if size > _MOST_PARAMETERS:
         raise ValueError(
             f"method='pattern' takes at most {_MOST_PARAMETERS:,} parameters, not {size:,}. So "
             "many need a gradient."
         )
-    return 2000 * (size + 4) if maxiter is None else maxiter
 
 
 def _begin(round_: Round) -> Stage:

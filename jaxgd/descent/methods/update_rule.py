@@ -24,6 +24,7 @@ class UpdateRule(Method):
     begin: Callable[[list[Array]], list[Array]]  # the two programs of `stage_rule`
     advance: Callable[[list[Array]], list[Array]]
     shapes: Shapes
+    reads_loss: bool  # then it searches along its step, and must not be led against a bound
     searches = False
 
     def init(self, x0: Array) -> State:
@@ -34,7 +35,8 @@ class UpdateRule(Method):
 
     def update(self, state: State, point: Point, trial: Trial) -> tuple[State, Move]:
         new = trial.point
-        x, jac = unflatten(new.x, self.shapes), unflatten(new.gradient, self.shapes)
+        x = unflatten(new.x, self.shapes)
+        jac = unflatten(new.jac if self.reads_loss else new.gradient, self.shapes)
         evaluations, *outputs = self.advance([*x, new.fun, *jac, *state.optimizer])
         step, optimizer = flatten(outputs[: len(x)]), outputs[len(x) :]
         accepted = trial.is_proposal & trial.finite
