@@ -20,6 +20,7 @@ from benchmarks.races import (
     multistart,
     newton,
     pattern,
+    stochastic,
 )
 
 PACKAGES = "jax", "jaxlib", "numpy", "scipy", "optax", "optimistix", "jaxopt", "scikit-learn"
@@ -32,6 +33,7 @@ QUICK = QUICK_ONLY | {  # a name counts in every section that has it
     "correlated, 500 rows",
     "Misra1a",
     "ridge",
+    "linear, batches of 1",
     "Styblinski-Tang, 256 starts",
 }
 
@@ -66,6 +68,7 @@ def sections(pace, repeats):
         ("gradient of a solve", implicit.PROBLEMS, briefly(implicit.run), tables.untargeted),
         ("multistart", multistart.PROBLEMS, briefly(multistart.run), tables.untargeted),
         ("pattern search", pattern.PROBLEMS, briefly(pattern.run), tables.untargeted),
+        ("minibatches", stochastic.PROBLEMS, timed(stochastic.run), tables.minibatches),
     ]
 
 

@@ -52,6 +52,10 @@ def lasso(results):
     return twice(results, reference="scikit-learn")
 
 
+def minibatches(results):
+    return twice(results, reference="scan by hand")
+
+
 def against_the_fastest(results, reference=None):
     """A table, and its ratios: 0 where only jaxgd missed, and none where every peer did.
 

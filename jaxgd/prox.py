@@ -30,8 +30,9 @@ class Penalty(NamedTuple):
     """
 
     value: Callable[[Any], Any]  # x -> a scalar
-    step: Callable[[Any, Array], Any]  # (x, rate) -> the z with least rate * value(z) + ‖z - x‖²/2
-    separable: bool = False  # a sum of one term for each parameter, and so fit to go with bounds
+    step: Callable[[Any, Any], Any]  # (x, rate) -> the z with least rate * value(z) + ‖z - x‖²/2
+    # A sum of one term for each parameter. Then bounds are allowed, and `rate` is a tree like x.
+    separable: bool = False
 
 
 def l1(alpha: Any) -> Penalty:
@@ -71,13 +72,13 @@ def elastic_net(alpha: Any, l1_ratio: Any = 0.5) -> Penalty:
     def value(x: Any) -> Array:
         return optax.tree.sum(jax.tree.map(cost, x, spread(alpha, x, "alpha")))
 
-    def step(x: Any, rate: Array) -> Any:
-        def shrink(x: Array, alpha: Array) -> Array:
+    def step(x: Any, rates: Any) -> Any:
+        def shrink(x: Array, rate: Array, alpha: Array) -> Array:
             absolute, squared = shares(x, alpha)
             shrunk = (x - jnp.sign(x) * rate * absolute) / (1 + rate * squared)
             return jnp.where(abs(x) < rate * absolute, 0, shrunk)
 
-        return jax.tree.map(shrink, x, spread(alpha, x, "alpha"))
+        return jax.tree.map(shrink, x, rates, spread(alpha, x, "alpha"))
 
     return Penalty(value, step, separable=True)
 

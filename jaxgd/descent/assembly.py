@@ -32,12 +32,16 @@ def constraints(box: Box | None, parts: Parts, shapes: Shapes) -> Constraints:
     def in_full(side: list[Any]) -> Array:
         return flatten([jnp.broadcast_to(b, shape) for b, shape in zip(side, shapes, strict=True)])
 
+    def prox(x: Array, rate: Array) -> Array:
+        rates = unflatten(jnp.broadcast_to(rate, x.shape), shapes)
+        return flatten(parts["prox"]([*unflatten(x, shapes), *rates]))
+
     bounds = box and (in_full(box.lower), in_full(box.upper))
     if "prox" not in parts:
         return Constraints(bounds)
     return Constraints(
         bounds,
-        lambda x, rate: flatten(parts["prox"]([*unflatten(x, shapes), rate])),
+        prox,
         lambda x: parts["penalty"](unflatten(x, shapes))[0],
     )
 
@@ -54,10 +58,10 @@ def method(
     match name:
         case "rule" | "searching rule":
             return UpdateRule(parts["begin"], parts["advance"], shapes, name != "rule")
-        case "proximal" if "schedule" in parts:
+        case "proximal" | "separable" if "schedule" in parts:
             return AtGivenRate(allowed, lambda count: parts["schedule"]([count])[0])
-        case "proximal":
-            return Accelerated(allowed, eps)
+        case "proximal" | "separable":
+            return Accelerated(allowed, eps, name == "separable")
         case "newton":
             return Newton(allowed, eps, hessian)
         case "marquardt":

@@ -97,7 +97,7 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
 
 
 def equilibrate(matrix: Matrix, scale: Array, rounds: Any) -> Array:
-    """Improve `scale` until the rows of `scale * matrix * scale` are about as long as each other."""
+    """Improve `scale` until the rows of `scale * matrix * scale` are all about as long."""
 
     def improve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         scale, round_, _ = carry

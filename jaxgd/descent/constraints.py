@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxgd.descent.method import Point
 from jaxgd.descent.vectors import largest, select
@@ -44,9 +44,9 @@ class Constraints(NamedTuple):
         if self.penalty is not None:
             penalty = self.penalty(x)
             rate = long_rate(x, gradient, penalty)
-            target = x - rate * gradient
-            move = x - self.step(target, rate)
-            is_noise = abs(move) < 2 * np.finfo(x.dtype).eps * lax.max(abs(x), abs(target))
+            move = x - self.step(x - rate * gradient, rate)
+            sizes = abs(x) + rate * largest(abs(gradient))[0]
+            is_noise = abs(move) < 2 * np.finfo(x.dtype).eps * sizes
             jac = select(jnp.isnan(gradient), np.nan, select(is_noise, 0, move * (1 / rate)))
             return point._replace(fun=point.fun + penalty, jac=jac, unbalanced=gradient)
         if self.bounds is not None:

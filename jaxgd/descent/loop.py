@@ -23,9 +23,8 @@ from jaxgd.runtime.looping import in_turns, repeat
 # What `next_x` is.
 START, PROPOSAL, PROBE, FALLBACK, NOTHING = range(5)
 
-# How often a run may be found stuck at one point. A rule may stand still on purpose, as in a
-# warm-up, so it gets many more chances.
-_CHANCES_FOR_SEARCH, _CHANCES_FOR_RULE = 3, 20
+# How often a run may be found stuck at one point.
+_CHANCES, _CHANCES_IF_SLOW = 3, 20
 
 
 class Snag(NamedTuple):
@@ -169,7 +168,7 @@ class Descent(NamedTuple):
         radius = self.eps**0.5 * probed.here.x
         gained = point.fun < snag.fun - 16 * self.eps * abs(point.fun)
         times = select(gained | (watch.travel > snag.travel + 4 * radius), 0, snag.times) + 1
-        gives_up = refuted & (times >= (_CHANCES_FOR_SEARCH if searches else _CHANCES_FOR_RULE))
+        gives_up = refuted & (times >= (_CHANCES_IF_SLOW if self.method.is_slow else _CHANCES))
         verdicts = [
             (probing & finding.optimal & stopping.is_calm(watch), Status.CONVERGED),
             (probing & finding.optimal, Status.PRECISION_LIMIT),
@@ -200,7 +199,7 @@ class Descent(NamedTuple):
 
         resumes = refuted | (stuck & ~self.limits.has_test)
         phase = select(resumes | doubted, PROPOSAL, select(stuck, PROBE, state.phase))
-        restarts = resumes & (state.failed | (times > 1)) & searches
+        restarts = resumes & (state.failed | ((times > 1) & (not self.method.is_slow))) & searches
         phase = select(restarts, START, phase)
         phase = select(falls_back, FALLBACK, select(ends, NOTHING, phase))
         next_x = select(probing & (phase == PROBE), self.constraints.admit(probe_x), point.x)

@@ -53,6 +53,7 @@ class Move(NamedTuple):
 
 class Method(abc.ABC):
     searches = True  # it tries points until one is better, rather than taking every step
+    is_slow = False  # it may gain nothing for many steps, as momentum and warm-ups do
     uses_gradient = True
 
     @abc.abstractmethod

@@ -9,12 +9,12 @@ import optax
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jaxgd.descent import arguments, assembly, bounds, implicit, resuming
+from jaxgd.descent import arguments, assembly, bounds, implicit, penalties, resuming
 from jaxgd.descent.arguments import Options
 from jaxgd.descent.history import rows_for
 from jaxgd.descent.methods import pattern
 from jaxgd.descent.methods.newton import stage_hessian
-from jaxgd.descent.methods.proximal import trace_prox, trace_schedule
+from jaxgd.descent.methods.proximal import trace_schedule
 from jaxgd.descent.methods.update_rule import stage_rule
 from jaxgd.descent.objective import Derivatives, Loss, stage_loss
 from jaxgd.descent.result import Result
@@ -52,7 +52,8 @@ class Problem:
 
         self.written = {"loss": loss.written}
         if options.prox is not None:
-            self.written |= trace_prox(options.prox, loss.x, box is not None)
+            options = options._replace(prox=penalties.as_penalty(options.prox))
+            self.written |= penalties.traced(options.prox, loss.x, box is not None)
         # Held here for as long as the run, which keeps their callbacks alive.
         name, self.parts = _stage_method(options, function, loss, box, self.written)
 
@@ -108,7 +109,7 @@ def _stage_method(
         parts = {key: stage(written[key]) for key in ("prox", "penalty")}
         if rate is not None:
             parts["schedule"] = stage(trace_schedule(rate, loss.objective.dtype))
-        return "proximal", parts
+        return "separable" if options.prox.separable else "proximal", parts
     if method == "newton":
         return method, {"hessian": stage_hessian(loss.written, jax.tree.leaves(loss.x))}
     if isinstance(method, str) and rate is None:

@@ -20,7 +20,7 @@ BOX = -3, {"rate": 3, "size": np.inf}
 
 
 def residuals(p, y):
-    return p["size"] * jnp.exp(p["rate"] * TIMES) - y
+    return p["size"] * jnp.exp(p["rate"] * TIMES.astype(y.dtype)) - y
 
 
 def loss(p, y):
@@ -128,7 +128,7 @@ def test_in_the_form_for_an_accelerator(name, monkeypatch):
 
 def test_code_for_a_gpu_has_no_callback_and_no_tf32(solve):
     with jax.enable_x64(False):
-        traced = jax.jit(jax.vmap(lambda y: solve(START, y))).trace(DATA)
+        traced = jax.jit(jax.vmap(lambda y: solve(START, y))).trace(np.float32(DATA))
         code = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "callback" not in code
     assert all("HIGHEST" in line for line in code.splitlines() if "dot_general" in line)

@@ -6,21 +6,19 @@ The gradient at y is extrapolated as y is, which is exact for a quadratic. So a 
 evaluation, and the loss never sees y, which may lie outside the allowed set.
 """
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
 from jaxgd.descent.constraints import Constraints
 from jaxgd.descent.method import Method, Move, Point, Trial, first_rate, rounding
+from jaxgd.descent.methods import metric
+from jaxgd.descent.methods.metric import Metric
 from jaxgd.descent.vectors import once, scalar, select, sums
-from jaxgd.prox import Penalty
 from jaxgd.runtime.staging import trace
 
 _GROWTH, _FIRST_GROWTH = 1.1, 8.0  # of the rate, per step
@@ -35,16 +33,19 @@ class State(NamedTuple):
     run: Array  # steps since the momentum was dropped
     trials: Array
     first_fun: Array
+    metric: Metric | None
 
 
 @dataclass
 class Accelerated(Method):
     constraints: Constraints
     eps: float
+    is_separable: bool  # then each parameter may have its own rate
+    is_slow = True
 
     def init(self, x0: Array) -> State:
-        zero = scalar(0, x0.dtype)
-        return State(x0, (x0, jnp.zeros_like(x0)), zero, zero, zero, zero, zero)
+        zero, learnt = scalar(0, x0.dtype), metric.init(x0) if self.is_separable else None
+        return State(x0, (x0, jnp.zeros_like(x0)), zero, zero, zero, zero, zero, learnt)
 
     def propose(self, state: State, x: Array) -> Array:
         return state.proposal
@@ -53,10 +54,18 @@ class Accelerated(Method):
         new, sizes, (y, gradient) = trial.point, trial.sizes, state.ahead
         unit = 1 / select(sizes.step > 0, sizes.step, 1)  # lest squares overflow
         move, step = (new.x - y) * unit, (new.x - point.x) * unit
-        bend, squared, onward = sums((new.gradient - gradient) * move, move * move, move * step)
+        dual = move / state.metric.rates if state.metric else move
+        bend, squared, onward, lever = sums(
+            (new.gradient - gradient) * move,
+            dual * move,
+            dual * step,
+            abs(point.gradient * point.x),
+        )
         strain = select(squared > 0, state.rate * unit * bend / squared, 0)  # rate × curvature
 
-        noise, gain = rounding(point, state.first_fun, sizes, self.eps), point.fun - new.fun
+        # A projection misses its set by a rounding, which counts where the gradient presses on it.
+        noise = rounding(point, state.first_fun, sizes, self.eps) + 8 * self.eps * lever
+        gain = point.fun - new.fun
         is_better = trial.finite & ((gain > noise) | ((gain >= -noise) & (strain <= 1.3)))
         accepted = once(trial.is_proposal & is_better)
         rejected = trial.is_proposal & ~accepted
@@ -76,15 +85,21 @@ class Accelerated(Method):
             (rate, growth, state.first_fun),
         )
 
+        learnt, rates = state.metric, rate
+        if learnt:
+            change = (new.gradient - point.gradient) * (unit * state.rate)
+            learnt, revised = metric.update(learnt, step, change, accepted)
+            rates, growth = rate * learnt.rates, select(revised, 2, growth)
+
         pairs = (new.x, new.gradient), (point.x, point.gradient)
         momentum, here = jnp.maximum(run - 1, 0) / (run + 2), select(rejected, *pairs[::-1])
         y, gradient = (
             select(run > 1, now + momentum * (now - before), now)
             for now, before in zip(here, pairs[1], strict=True)
         )
-        proposal = self.constraints.step(y - rate * gradient, rate)
+        proposal = self.constraints.step(y - rates * gradient, rates)
         trials = select(rejected & ~failed, state.trials + 1, 0)
-        updated = State(proposal, (y, gradient), rate, growth, run, trials, first_fun)
+        updated = State(proposal, (y, gradient), rate, growth, run, trials, first_fun, learnt)
         return select(trial.is_start | trial.is_proposal, updated, state), Move(accepted, failed)
 
 
@@ -94,7 +109,7 @@ class AtGivenRate(Method):
 
     constraints: Constraints
     schedule: Callable[[Array], Array]
-    searches = False
+    searches, is_slow = False, True
 
     def init(self, x0: Array) -> tuple[Array, Array]:
         return x0, scalar(0, np.int32)
@@ -110,44 +125,8 @@ class AtGivenRate(Method):
         return select(move.accepted | trial.is_start, updated, state), move
 
 
-def trace_prox(prox: Any, x: Any, is_bounded: bool) -> dict[str, Any]:
-    """The jaxprs of a penalty's step and value, for parameters with the shapes of `x`."""
-    penalty, dtype = _as_penalty(prox), jax.tree.leaves(x)[0].dtype
-    if is_bounded and not penalty.separable:
-        raise ValueError(
-            "This prox ties parameters together, so clipping after it would miss the solution. "
-            "Only a separable penalty, such as l1 or elastic_net, goes with bounds."
-        )
-
-    def step(x: Any, rate: Array) -> Any:
-        moved = penalty.step(x, rate)
-        if jax.tree.map(jnp.shape, moved) != jax.tree.map(jnp.shape, x):
-            raise TypeError("prox must return a point with the structure and shapes of x0.")
-        return optax.tree.cast_like(moved, x)
-
-    return {
-        "prox": trace(step, x, jax.ShapeDtypeStruct((), dtype))[0],
-        "penalty": trace(lambda x: jnp.asarray(penalty.value(x), dtype).reshape(()), x)[0],
-    }
-
-
 def trace_schedule(rate: Any, dtype: np.dtype) -> Any:
     def schedule(count: Array) -> Array:
         return jnp.asarray(rate(count) if callable(rate) else rate, dtype)
 
     return trace(schedule, np.int32(0))[0]
-
-
-def _as_penalty(prox: Any) -> Penalty:
-    if isinstance(prox, Penalty):
-        return prox
-    if callable(prox) and getattr(prox, "__module__", "") != Penalty.__module__:
-        parameters = list(inspect.signature(prox).parameters.values())[1:]
-        needs = [p.name for p in parameters if p.default is p.empty and "VAR" not in p.kind.name]
-        # jaxopt's operators take their rate as `scaling`, and would pass for projections.
-        if not needs and "scaling" not in [p.name for p in parameters]:
-            return Penalty(lambda _: 0.0, lambda x, _: prox(x))
-    raise TypeError(
-        "prox must be a penalty, such as jaxgd.prox.l1(0.1) or your own jaxgd.prox.Penalty, or a "
-        "projection that takes x alone, such as optax.projections.projection_simplex."
-    )

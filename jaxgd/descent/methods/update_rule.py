@@ -25,7 +25,7 @@ class UpdateRule(Method):
     advance: Callable[[list[Array]], list[Array]]
     shapes: Shapes
     reads_loss: bool  # then it searches along its step, and must not be led against a bound
-    searches = False
+    searches, is_slow = False, True
 
     def init(self, x0: Array) -> State:
         return State(self.begin(unflatten(x0, self.shapes)), jnp.zeros_like(x0))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
+from sklearn.datasets import load_digits
 
 import jaxgd
 from benchmarks import timing
@@ -39,8 +40,6 @@ def forward(layers, X):
 
 
 def digits():
-    from sklearn.datasets import load_digits
-
     def loss(layers, batch):
         X, y = batch
         return optax.softmax_cross_entropy_with_integer_labels(forward(layers, X), y).mean()
@@ -61,7 +60,7 @@ def single_rows():
     return Case(loss, np.zeros(20, np.float32), (X, y), 1, 2, optax.sgd(1e-3))
 
 
-CASES = {
+PROBLEMS = {
     "network 64-32-10 on digits, batches of 32": digits,
     "linear, batches of 1": single_rows,
 }
@@ -118,25 +117,19 @@ def scan_by_hand(case):
     return lambda: train(case.x0, case.data)
 
 
-def race(case, seconds):
+def run(case, pace):
     """The first and the warm call of each run, from NumPy data to the final parameters."""
     runs = {
         "jaxgd": with_jaxgd(case),
         "optax, Python loop": python_loop(case),
-        "optax, scan": scan_by_hand(case),
+        "scan by hand": scan_by_hand(case),
     }
     first, losses = {}, {}
-    for name, run in runs.items():
-        first[name], x = timing.once(run)
+    for name, train in runs.items():
+        first[name], x = timing.once(train)
         losses[name] = float(case.loss(x, case.data))
     least = min(losses.values())
     if not np.max(list(losses.values())) - least <= LIKE * (case.loss(case.x0, case.data) - least):
         raise RuntimeError(f"The runs end at unlike losses: {losses}")
-    warm = timing.warm(runs, seconds)
-    # The scan shows what is possible; it is no peer, since it is the code that jaxgd replaces.
-    reference = {
-        "first": {"optax, scan": first.pop("optax, scan")},
-        "warm": {"optax, scan": warm.pop("optax, scan")},
-    }
     size = sum(leaf.size for leaf in jax.tree.leaves(case.x0))
-    return {"size": size, "first": first, "warm": warm, "reference": reference}
+    return {"size": size, "first": first, "warm": timing.warm(runs, pace.seconds)}
