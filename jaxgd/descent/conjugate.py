@@ -19,7 +19,7 @@ _MOST_KEPT = 1024
 _BLOCK = 32  # of them, read at once
 _MOST_ITERATIONS = 10_000
 _MOST_FORMED = 128  # up to this size, all the products at once cost less than a solve by CG
-_EVEN = 30  # the ratio of longest to shortest row that is not worth another round
+_EVEN = 1000  # a lesser ratio of rows is not worth the noise that correcting it brings
 _PROBES = 4  # random products, from which the length of each row is estimated
 ROUNDS = np.int32(
     6
@@ -28,6 +28,7 @@ ROUNDS = np.int32(
 
 class Solution(NamedTuple):
     x: Array
+    gain: Array  # b·x - x·Ax/2
     curves_down: Array  # x ends in a direction of negative curvature
 
 
@@ -37,6 +38,7 @@ class State(NamedTuple):
     direction: Array
     squared: Array  # the residual's length
     kept: Array  # unit residuals: (blocks, block, n)
+    gain: Array
     stiffest: Array  # the greatest curvature so far
     count: Array
     stopped: Array
@@ -59,7 +61,7 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
         return ~state.stopped & (state.squared > tolerance**2) & has_room
 
     def iterate(state: State) -> State:
-        x, residual, direction, squared, kept, stiffest, count, *_ = state
+        x, residual, direction, squared, kept, gain, stiffest, count, *_ = state
         image = matrix(direction)
         bend, pp, xp, xx = sums(direction * image, direction**2, x * direction, x * x)
         to_edge = (lax.sqrt(xp * xp + pp * jnp.maximum(radius**2 - xx, 0)) - xp) / pp
@@ -83,6 +85,7 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
             following + left / squared * direction,
             left,
             kept,
+            gain + distance * (squared - distance * bend / 2),
             stiffest,
             count + 1,
             stops,
@@ -91,28 +94,24 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
 
     kept, zero = jnp.zeros((blocks, block, n), b.dtype), scalar(0, b.dtype)
     count, stopped, no = scalar(0, np.int32), ~jnp.asarray(wanted), scalar(False, bool)
-    start = State(jnp.zeros_like(b), b, b, sums(b * b)[0], kept, zero, count, stopped, no)
+    start = State(jnp.zeros_like(b), b, b, sums(b * b)[0], kept, zero, zero, count, stopped, no)
     end = lax.while_loop(is_running, iterate, start)
-    return Solution(end.x * unit, end.curves_down)
+    return Solution(end.x * unit, end.gain * unit * unit, end.curves_down)
 
 
 def equilibrate(matrix: Matrix, scale: Array, rounds: Any) -> Array:
-    """Improve `scale` until the rows of `scale * matrix * scale` are all about as long."""
+    """Improve `scale` while the rows of `scale * matrix * scale` differ grossly in length."""
 
     def improve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         scale, round_, _ = carry
 
         def add(probe: Array, rows: Array) -> Array:
-            signs = jnp.sign(noise(scale, round_ * _PROBES + probe))
-            return jnp.hypot(rows, scale * matrix(scale * signs))
+            return jnp.hypot(rows, scale * matrix(scale * noise(scale, round_ * _PROBES + probe)))
 
         rows = lax.fori_loop(np.int32(0), np.int32(_PROBES), add, jnp.zeros_like(scale))
         is_uneven = ((rows > 0) & (rows < jnp.max(rows) / _EVEN)).any()
-        return (
-            select(rows > 0, scale * lax.rsqrt(rows / _PROBES**0.5), scale),
-            round_ + 1,
-            is_uneven,
-        )
+        better = scale * lax.rsqrt(rows / jnp.max(rows))
+        return select(is_uneven & (rows > 0), better, scale), round_ + 1, is_uneven
 
     start = scale, scalar(0, np.int32), scalar(True, bool)
     return lax.while_loop(lambda carry: carry[2] & (carry[1] < rounds), improve, start)[0]
@@ -128,6 +127,7 @@ def solve_in_full(matrix: Matrix, b: Array, wanted: Array) -> Array:
         return select(is_sound, cho_solve((factor, True), b), np.nan)
 
     scale = equilibrate(matrix, jnp.ones_like(b), ROUNDS)
+    scale *= lax.rsqrt(length(scale * matrix(scale * noise(b))) / b.size**0.5)  # rows of length 1
     b = scale * b
     size = length(b)
 

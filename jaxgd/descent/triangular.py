@@ -6,13 +6,25 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 from jaxgd.descent.vectors import product, select
+from jaxgd.runtime.looping import when
 
 # Up to this many columns a loop beats a call to LAPACK, and fits into one kernel.
 MOST_BY_LOOP = 24
+_LARGE = 2**13  # numbers; too many for one kernel anyway
 
 
 def factor(columns: Array) -> Array:
     """R, (n, n), with RᵀR = JᵀJ. `columns` is Jᵀ, (n, m)."""
+    if columns.size < _LARGE:
+        return _by_orthogonalising(columns)
+    # JᵀJ takes one pass over J rather than n, and will do if no column nearly repeats the others.
+    gram = product(columns, columns.T)
+    quick = jnp.linalg.cholesky(gram, upper=True)
+    will_do = (jnp.diag(quick) ** 2 > np.finfo(gram.dtype).eps ** (1 / 3) * jnp.diag(gram)).all()
+    return when(~will_do, lambda _, columns: _by_orthogonalising(columns), quick, columns)
+
+
+def _by_orthogonalising(columns: Array) -> Array:
     n, m = columns.shape
     if n > MOST_BY_LOOP:
         return jnp.linalg.qr(jnp.pad(columns, ((0, 0), (0, max(n - m, 0)))).T, mode="r")
@@ -23,7 +35,9 @@ def inverse_factor(columns: Array) -> Array:
     """T, (n, n), with TᵀT = (JᵀJ)⁻¹."""
     n = len(columns)
     if n > MOST_BY_LOOP:
-        return solve_triangular(factor(columns), jnp.eye(n, dtype=columns.dtype), trans="T")
+        return solve_triangular(
+            _by_orthogonalising(columns), jnp.eye(n, dtype=columns.dtype), trans="T"
+        )
     return _gram_schmidt(columns)[1]
 
 

@@ -17,9 +17,12 @@ from jaxgd.descent.vectors import largest, length, noise, scalar, select, sums
 from jaxgd.runtime import survey
 from jaxgd.runtime.staging import Staged, stage, trace
 
+_STEPS_PER_SCALING = 4
+
 
 class Model(NamedTuple):
     scale: Array  # of each parameter: the trust region is a ball in these units
+    steps: Array
     first_jac: Array  # the gradient's largest entry at the start
     saddle: Array  # the loss where a way down was last found
     escaping: Array  # from there
@@ -31,14 +34,18 @@ class Newton(TrustRegion):
 
     def init_model(self, x0: Array) -> Model:
         zero = scalar(0, x0.dtype)
-        return Model(jnp.ones_like(x0), zero, zero + np.inf, scalar(False, bool))
+        return Model(
+            jnp.ones_like(x0), scalar(0, np.int32), zero, zero + np.inf, scalar(False, bool)
+        )
 
     def learn(self, model: Model, trial: Trial, moved: Array) -> tuple[Model, Array]:
         x = trial.point.x
-        rounds = select(trial.is_start, conjugate.ROUNDS, moved.astype(np.int32))
+        steps = model.steps + moved.astype(np.int32)
+        is_due = moved & (steps % _STEPS_PER_SCALING == 0)
+        rounds = select(trial.is_start, conjugate.ROUNDS, is_due.astype(np.int32))
         scale = conjugate.equilibrate(self._hessian_at(x), model.scale, rounds)
         first_jac = select(trial.is_start, trial.sizes.jac, model.first_jac)
-        model = Model(scale, first_jac, model.saddle, model.escaping & ~moved)
+        model = Model(scale, steps, first_jac, model.saddle, model.escaping & ~moved)
         return model, _first_radius(x, scale)
 
     def plan(self, model: Model, point: Point, radius: Array, wanted: Array) -> tuple[Model, Plan]:
@@ -63,17 +70,18 @@ class Newton(TrustRegion):
             return select(scale > 0, scale * hessian(scale * vector), 0)
 
         # Solving ever more exactly as the gradient falls keeps the convergence superlinear.
-        tolerance = jnp.clip(lax.sqrt(largest(abs(point.jac))[0] / model.first_jac), self.eps, 0.01)
+        tolerance = jnp.clip(lax.sqrt(largest(abs(point.jac))[0] / model.first_jac), self.eps, 0.1)
         # Where it has vanished, noise stands in. That has a part along any negative curvature,
         # and is so faint that nothing else can carry it to the radius.
         faint = self.eps * radius * select(scale > 0, noise(x), 0)
         b, tolerance = select(
             model.escaping, (faint, self.eps**0.5), (-scale * point.jac, tolerance)
         )
-        scaled, curves_down = conjugate.solve(matrix, b, tolerance, radius, wanted)
+        scaled, gain, curves_down = conjugate.solve(matrix, b, tolerance, radius, wanted)
         step = scale * scaled
-        taken = self.constraints.clip(x + step) - x if self.constraints.bounds else step
-        (gain,) = sums(select(taken == 0, 0, -taken * (point.jac + hessian(taken) / 2)))
+        if self.constraints.bounds:
+            taken = self.constraints.clip(x + step) - x
+            (gain,) = sums(select(taken == 0, 0, -taken * (point.jac + hessian(taken) / 2)))
         return Plan(step, length(scaled), gain), curves_down
 
 

@@ -21,7 +21,7 @@ from jaxgd.descent.methods.metric import Metric
 from jaxgd.descent.vectors import once, scalar, select, sums
 from jaxgd.runtime.staging import trace
 
-_GROWTH, _FIRST_GROWTH = 1.1, 8.0  # of the rate, per step
+_GROWTH, _FIRST_GROWTH = 1.05, 8.0  # of the rate, per step
 _MOST_TRIALS = 40
 
 
