@@ -18,10 +18,11 @@ from jaxgd.descent.vectors import length, product, scalar, select, sums
 from jaxgd.runtime.looping import when
 
 _ROUNDS = 5  # of the search for λ, which starts from the last step's
+_FADING = 0.9  # of D per step, lest the huge columns of a wild start hold the run back for good
 
 
 class Model(NamedTuple):
-    norms: Array  # D: the greatest length that each column of the Jacobian has had
+    norms: Array  # D: the greatest recent length of each column of the Jacobian
     damping: Array  # λ
 
 
@@ -41,9 +42,9 @@ class Marquardt(TrustRegion):
         new: Any = trial.point
         norms = lax.sqrt(jnp.sum(new.factor**2, axis=0))
         norms = select(jnp.isfinite(norms), norms, 0)
-        norms = select(trial.is_start, norms, jnp.maximum(norms, model.norms))
         reach = length(norms * new.x)
         radius = select(reach > 0, reach, lax.sqrt(2 * new.fun))
+        norms = select(trial.is_start, norms, jnp.maximum(norms, _FADING * model.norms))
         return Model(select(moved, norms, model.norms), model.damping), radius
 
     def plan(self, model: Model, point: Point, radius: Array, wanted: Array) -> tuple[Model, Plan]:

@@ -31,6 +31,7 @@ class Model(NamedTuple):
 @dataclass
 class Newton(TrustRegion):
     hessian: Callable[[Array, Array], Array]  # (x, vector) -> their product
+    leap = 8
 
     def init_model(self, x0: Array) -> Model:
         zero = scalar(0, x0.dtype)

@@ -32,6 +32,7 @@ class State(NamedTuple):
 class TrustRegion(Method):
     constraints: Constraints
     eps: float
+    leap = 2  # by which the radius grows after a step that went just as predicted
 
     @abc.abstractmethod
     def init_model(self, x0: Array) -> Any: ...
@@ -66,7 +67,7 @@ class TrustRegion(Method):
         failed = rejected & (~(room > 0) | (state.trials >= _MOST_TRIALS))
 
         model, first_radius = self.learn(state.model, trial, accepted | trial.is_start)
-        grown = plan.length * select(abs(ratio - 1) < 0.01, scalar(8, gain.dtype), 2)
+        grown = plan.length * select(abs(ratio - 1) < 0.01, scalar(self.leap, gain.dtype), 2)
         radius = select(ratio > 0.75, jnp.maximum(state.radius, grown), state.radius)
         shrunk = plan.length * select(state.trials < 4, scalar(0.4, gain.dtype), 0.1)
         radius = select(accepted & (ratio > 0.25), radius, shrunk)
