@@ -105,7 +105,7 @@ def group_lasso(alpha: Any, groups: Any = None) -> Penalty:
     def lengths(x: Any) -> tuple[Array, np.ndarray]:
         """The length of each group, and each parameter's group. Group 0 is the free one."""
         leaves, tree = jax.tree.flatten(x)
-        given = tree.unflatten(range(len(leaves))) if groups is None else groups
+        given = jax.tree.unflatten(tree, range(len(leaves))) if groups is None else groups
         each = zip(jax.tree.leaves(spread(given, x, "groups")), leaves, strict=True)
         labels = np.concatenate([np.broadcast_to(g, leaf.shape).ravel() for g, leaf in each])
         names, member = np.unique(np.append(-1, labels.clip(-1)), return_inverse=True)

@@ -40,7 +40,7 @@ class State(NamedTuple):
     kept: Array  # unit residuals: (blocks, block, n)
     gain: Array
     stiffest: Array  # the greatest curvature so far
-    count: Array
+    taken: Array
     stopped: Array
     curves_down: Array
 
@@ -57,11 +57,11 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
     blocks = -(-n // block) if n <= _MOST_KEPT else 0
 
     def is_running(state: State) -> Array:
-        has_room = state.count < (n if blocks else _MOST_ITERATIONS)
+        has_room = state.taken < (n if blocks else _MOST_ITERATIONS)
         return ~state.stopped & (state.squared > tolerance**2) & has_room
 
     def iterate(state: State) -> State:
-        x, residual, direction, squared, kept, gain, stiffest, count, *_ = state
+        x, residual, direction, squared, kept, gain, stiffest, taken, *_ = state
         image = matrix(direction)
         bend, pp, xp, xx = sums(direction * image, direction**2, x * direction, x * x)
         to_edge = (lax.sqrt(xp * xp + pp * jnp.maximum(radius**2 - xx, 0)) - xp) / pp
@@ -70,7 +70,7 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
         stiffest = jnp.maximum(stiffest, bend / pp)
         following = select(stops, residual, residual - distance * image)
         if blocks:
-            place = count // block, count % block, np.int32(0)
+            place = taken // block, taken % block, np.int32(0)
             kept = lax.dynamic_update_slice(
                 kept, (residual * lax.rsqrt(squared))[None, None], place
             )
@@ -87,14 +87,14 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
             kept,
             gain + distance * (squared - distance * bend / 2),
             stiffest,
-            count + 1,
+            taken + 1,
             stops,
             bend / pp < -64 * eps * stiffest,
         )
 
     kept, zero = jnp.zeros((blocks, block, n), b.dtype), scalar(0, b.dtype)
-    count, stopped, no = scalar(0, np.int32), ~jnp.asarray(wanted), scalar(False, bool)
-    start = State(jnp.zeros_like(b), b, b, sums(b * b)[0], kept, zero, zero, count, stopped, no)
+    taken, stopped, no = scalar(0, np.int32), ~jnp.asarray(wanted), scalar(False, bool)
+    start = State(jnp.zeros_like(b), b, b, sums(b * b)[0], kept, zero, zero, taken, stopped, no)
     end = lax.while_loop(is_running, iterate, start)
     return Solution(end.x * unit, end.gain * unit * unit, end.curves_down)
 

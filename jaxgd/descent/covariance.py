@@ -22,7 +22,8 @@ def estimate(point: Point, constraints: Constraints, loss: str) -> Array:
     _, strengths, directions = jnp.linalg.svd(factor / norms[None, :])
     is_seen = strengths > 32 * eps * strengths[0]
     root = jnp.where(is_seen[:, None], directions / strengths[:, None] / norms[None, :], 0)
-    variance = _variance(*(part.astype(x.dtype) for part in point.aux[:2]), loss, is_seen.sum())
+    errors, scale = (part.astype(x.dtype) for part in point.aux[:2])
+    variance = _variance(errors, scale, loss, is_seen.sum())
     covariance = variance * product(root.T, root)
 
     # The data say nothing of a parameter that can move while the residuals do not.

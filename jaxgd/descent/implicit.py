@@ -84,7 +84,7 @@ def _tangents(
 
     def problem_at(theta: dict[int, Array]) -> _Problem:
         merged = [theta.get(place, leaf) for place, leaf in enumerate(leaves)]
-        return _Problem.of(code, tree.unflatten(merged), shapes)
+        return _Problem.of(code, jax.tree.unflatten(tree, merged), shapes)
 
     def along(function: Callable[[_Problem, Array], Any], dx: Array | None = None) -> Any:
         """The derivative of `function` as θ changes, and as x does if `dx` is given."""

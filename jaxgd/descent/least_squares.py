@@ -49,7 +49,7 @@ def least_squares(
     >>> t, y = [0, 1, 2, 3, 4], [10.1, 5.9, 3.8, 2.1, 1.4]
     >>> fit = jaxgd.least_squares(residuals, {"size": 1, "rate": 1}, (t, y))
     >>> print(f"{fit.x['rate']:.3f} ± {fit.stderr['rate']:.3f}")
-    0.505 ± 0.013
+    0.507 ± 0.014
     """
     if not (isinstance(loss, str) and loss in LOSSES):
         raise ValueError(

@@ -15,7 +15,7 @@ from jaxgd.descent.bounds import sides
 from jaxgd.descent.minimize import pose
 from jaxgd.descent.problem import held_still
 from jaxgd.descent.result import Result
-from jaxgd.runtime.intake import is_traced
+from jaxgd.runtime.intake import as_key, is_traced
 from jaxgd.runtime.staging import is_tracing
 
 
@@ -99,17 +99,14 @@ def _draw(count: int, bounds: Any, key: Any) -> Any:
     if count < 1 or bounds is None or key is None:
         raise ValueError("To draw starts, give a count of at least 1, finite bounds and a key.")
     lower, upper = sides(bounds)
-    if jax.tree.structure(lower).num_nodes < jax.tree.structure(upper).num_nodes:
+    try:  # either may be a scalar, or a branch, where the other has leaves
+        upper = jax.tree.broadcast(upper, lower)
+    except ValueError:
         lower = jax.tree.broadcast(lower, upper)
-    ends = jax.tree.leaves(lower), jax.tree.leaves(jax.tree.broadcast(upper, lower))
-    if not all(is_traced(end) or np.isfinite(end).all() for end in [*ends[0], *ends[1]]):
+    (lows, tree), highs = jax.tree.flatten(lower), jax.tree.leaves(upper)
+    if not all(is_traced(end) or np.isfinite(end).all() for end in [*lows, *highs]):
         raise ValueError("Starts can be drawn only within finite bounds. Give the starts instead.")
-    key = (
-        jax.random.key(key)
-        if jnp.issubdtype(jnp.result_type(key), jnp.integer) and not jnp.ndim(key)
-        else key
-    )
-    return jax.tree.unflatten(jax.tree.structure(lower), _uniform(key, count, *ends))
+    return jax.tree.unflatten(tree, _uniform(as_key(key), count, lows, highs))
 
 
 @jax.jit(static_argnums=1)

@@ -36,8 +36,8 @@ _MESSAGES = {
         "jax.enable_x64 gives more digits."
     ),
     Status.OUT_OF_STEPS: (
-        "Ran out of steps. Raise maxiter, scale the parameters alike, or try a larger rate or "
-        "method='lbfgs'."
+        "Ran out of steps. Raise maxiter or scale the parameters alike. With a fixed rate, try a "
+        "larger rate or method='lbfgs'."
     ),
     Status.DIVERGED: (
         "Diverged: the steps made the loss worse than at x0, so x is the best point seen. "
@@ -101,7 +101,8 @@ class Result(NamedTuple):
     """The outcome of a run: a pytree, so `jit` can return it and `vmap` gives one per lane.
 
     `fun`, `jac` and `aux` are the loss, its gradient and its auxiliary output at `x`. `nit` counts
-    steps and `nfev` evaluations of the loss. `status` holds a `Status`.
+    steps and `nfev` evaluations of the loss. `status` holds a `Status`. A field that the call did
+    not ask for, or that its method lacks, is `None`.
 
     >>> import jaxgd
     >>> result = jaxgd.minimize(lambda x: (x - 3) ** 2, 0.0)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.descent import assembly, covariance, history, loop, resuming
+from jaxgd.descent import assembly, covariance, history, loop, resuming, triangular
 from jaxgd.descent.bounds import Box
 from jaxgd.descent.objective import Objective
 from jaxgd.descent.residuals import Jacobian
@@ -28,7 +28,7 @@ _PASSES_OVER_X = 50  # roughly, by the loop itself in one step
 _WORK_OF_A_CALLBACK = 10**9  # unknown, so never spent on a spare step
 _NUMBERS_PER_BATCH = 2**28
 # For these methods, the most parameters whose algebra one kernel can take.
-_ONE_KERNEL_SIZE = {"marquardt": 24, "pattern": 60, "newton": 60}
+_ONE_KERNEL_SIZE = {"marquardt": triangular.MOST_BY_LOOP, "pattern": 60, "newton": 60}
 
 
 class Structure(NamedTuple):
@@ -112,8 +112,8 @@ class Solver:
             plain = jax.jit(functools.partial(descend, self._advance))
             in_lockstep = None if self.calls_the_host else plain
             run = plain if self.joins_lanes else batchable(self._whole(plain), in_lockstep)
-        *ends, result = run(inputs)
-        return result._replace(**self._extras(inputs, *ends, result))
+        point, recording, result = run(inputs)
+        return result._replace(**self._extras(inputs, point, recording, result))
 
     def _run_many(self, inputs: Inputs) -> Result:
         """A run from each start along the leading axis of `x0`."""
@@ -127,7 +127,7 @@ class Solver:
 
     def _descent(self, inputs: Inputs) -> loop.Descent:
         objective, name, programs, *_ = self.structure
-        parts = {key: functools.partial(part.block, inputs.parts[key]) for key, part in programs}
+        parts = {key: part.given(inputs.parts[key]) for key, part in programs}
         allowed, limits = assembly.constraints(inputs.box, parts, objective.shapes), _limits(inputs)
         method = assembly.method(name, objective, self.loss_work, parts, allowed, limits.tol)
         evaluate = functools.partial(self.evaluate, inputs.objective)

@@ -15,7 +15,7 @@ CAPACITY = 64
 
 
 def compiled(
-    build: Callable[[Any], Compiled], structure: Hashable, programs: Iterable[Program]
+    build: Callable[[Any], Compiled], structure: Any, programs: Iterable[Program]
 ) -> Compiled:
     """`build(structure)`, remembered unless one of the `programs` in it holds on to something."""
     if all(program.self_contained for program in programs):

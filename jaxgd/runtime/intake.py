@@ -24,6 +24,18 @@ def spread(values: Any, x: Any, name: str, advice: str = "") -> Any:
         raise ValueError(message.strip()) from None
 
 
+def as_key(key: Any) -> jax.Array:
+    """A typed random key, which is the same for `7`, `key(7)` and `PRNGKey(7)`."""
+    if not (isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)):
+        try:
+            key = jax.random.wrap_key_data(key) if np.ndim(key) else jax.random.key(key)
+        except (TypeError, ValueError, OverflowError):
+            raise TypeError(f"key must be a JAX random key or an integer, not {key!r}.") from None
+    if key.ndim:
+        raise ValueError(f"key must be one key, but has shape {key.shape}. Sweep by vmap.")
+    return key
+
+
 def as_array(value: Any, name: str) -> Any:
     if isinstance(value, jax.Array):
         return value

@@ -62,6 +62,9 @@ class Program(NamedTuple):
     input_types: tuple[Any, ...]
     self_contained: bool  # holds nothing of the user's, so that a cache may keep it
 
+    def given(self, operands: Values) -> Callable[[Values], list[Any]]:
+        return lambda inputs: self.block(operands, inputs)
+
     def jaxpr(self) -> Any:
         return jax.make_jaxpr(lambda *v: self.block(*v))(self.operand_types, self.input_types)
 

@@ -57,7 +57,9 @@ class Newton(TrustRegion):
         model = state.model._replace(saddle=point.fun, escaping=scalar(True, bool))
         radius = _first_radius(point.x, model.scale)
         plan, found = self._solve(model, point, radius, wanted)
-        return select(found, State(model, plan, radius, 0, state.first_fun), state), found
+        return select(
+            found, State(model, plan, radius, 0 * state.trials, state.first_fun), state
+        ), found
 
     def _hessian_at(self, x: Array) -> conjugate.Matrix:
         """What depends on x alone is computed here, once for all the products."""

@@ -37,7 +37,7 @@ class Round(NamedTuple):
     quiet: Array  # rounds in a row, before this one, that gained nothing
     reach: Array  # of the first strides, as a multiple of the usual
     is_flat: Array  # a long stride has left the loss exactly as it was
-    count: Array
+    number: Array
 
 
 class State(NamedTuple):
@@ -53,8 +53,8 @@ class Pattern(Method):
     uses_gradient = False
 
     def init(self, x0: Array) -> State:
-        zero, count, (size,) = scalar(0, x0.dtype), scalar(0, np.int32), largest(abs(x0))
-        first = Round(x0, zero + np.inf, count, zero + 1, scalar(False, bool), count)
+        zero, none, (size,) = scalar(0, x0.dtype), scalar(0, np.int32), largest(abs(x0))
+        first = Round(x0, zero + np.inf, none, zero + 1, scalar(False, bool), none)
         return State(_begin(first), first, 1e-3 * select((size > 0) & (size < 1), size, 1))
 
     def propose(self, state: State, x: Array) -> Array:
@@ -92,7 +92,7 @@ class Pattern(Method):
             is_quiet = stayed | (round_.fun - fun <= 16 * self.eps * abs(fun))
             quiet = select(is_quiet, round_.quiet + 1, 0)
             reach = select(is_quiet & round_.is_flat, 8 * round_.reach, 1)
-            following = Round(x, fun, quiet, reach, round_.is_flat, round_.count + 1)
+            following = Round(x, fun, quiet, reach, round_.is_flat, round_.number + 1)
             return when(is_spent.all(), lambda _: (_begin(following), following), (stage, round_))
 
         swept = trial.is_proposal & (stage.probes % x.size == 0)
@@ -117,13 +117,13 @@ def check_size(size: int) -> None:
 
 def _begin(round_: Round) -> Stage:
     """Long strides: along the axes in every other round, and otherwise in random directions."""
-    x, count = round_.x, round_.count
+    x, number = round_.x, round_.number
     marks, probes = jnp.zeros(x.size, np.int32), scalar(0, np.int32)
-    chance = noise(x, count)
-    gone = select(count % 2 == 1, chance, 0)
+    chance = noise(x, number)
+    gone = select(number % 2 == 1, chance, 0)
     stage = _turn(Stage(jnp.eye(x.size, dtype=x.dtype), x, gone, marks, probes))
     sizes = product(abs(stage.directions), first_step(abs(x)))
-    return stage._replace(strides=round_.reach * sizes * (1 + select(count > 0, chance / 2, 0)))
+    return stage._replace(strides=round_.reach * sizes * (1 + select(number > 0, chance / 2, 0)))
 
 
 def _turn(stage: Stage) -> Stage:

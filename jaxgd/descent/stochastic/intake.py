@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxgd.descent import arguments
 from jaxgd.descent.stochastic.loop import Plan, State
+from jaxgd.runtime.intake import as_key
 
 MOST = 2**31 - 1  # rows, and steps: both are counted in int32
 
@@ -117,14 +118,8 @@ def _count(value: Any, name: str) -> Any:
 
 
 def _seed(key: Any) -> Array:
-    """Two uint32, which are the same for `7`, `key(7)` and `PRNGKey(7)`."""
-    try:
-        is_typed = isinstance(key, Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-        words = jax.random.key_data(key if is_typed or np.ndim(key) else jax.random.key(key))
-    except (TypeError, ValueError, OverflowError):
-        raise TypeError(f"key must be a JAX random key or an integer, not {key!r}.") from None
-    if words.ndim != 1:
-        raise ValueError(f"key must be one key, but has shape {np.shape(key)}. Sweep by vmap.")
+    """Two uint32."""
+    words = jax.random.key_data(as_key(key))
     return words if len(words) == 2 else jnp.resize(words, (2,))
 
 

@@ -125,7 +125,7 @@ def close(state: State) -> State:
         recording = history.record(recording, before, point, state.done, yes, yes)
     # The x at which an epoch ends is untried, but the steps from its beginning went well.
     best = select(jnp.isfinite(fun) & (fun < state.best[0]), (fun, began_at), state.best)
-    losses = select(sound, tally.cleared(walk.tally), walk.tally)
+    losses = select(sound, tally.cleared(walk.tally)._replace(peak=walk.tally.peak), walk.tally)
     return state._replace(
         walk=walk._replace(epoch=walk.epoch + 1, tally=losses),
         previous=(fun, walk.x),

@@ -34,7 +34,7 @@ class State(NamedTuple):
     walk: Walk
     candidate: Array
     best: list[Array]
-    peak: Array  # the largest finite loss of an epoch that failed
+    peak: Array  # the largest finite loss that training met
     sampled: Array  # the pass covers only a few of the rows
     nfev: Array
     status: Array
@@ -91,7 +91,7 @@ def close(state: State) -> State:
             (state.status == int(Status.INVALID_INPUT), Status.INVALID_INPUT),
             (~jnp.isfinite(first), Status.START_NOT_FINITE),
             (done & ~loop.all_finite(jac), Status.GRADIENT_NOT_FINITE),
-            (state.peak > _BLOW_UP * abs(first), Status.DIVERGED),
+            ((state.peak > _BLOW_UP * abs(first)) & ~(is_answer & is_good), Status.DIVERGED),
             (is_answer & ~jnp.isfinite(fun), Status.LOSS_NOT_FINITE),
             (is_answer & ~is_good, Status.DIVERGED),
         ],
