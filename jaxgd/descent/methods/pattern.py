@@ -96,7 +96,8 @@ class Pattern(Method):
             return when(is_spent.all(), lambda _: (_begin(following), following), (stage, round_))
 
         swept = trial.is_proposal & (stage.probes % x.size == 0)
-        stage, round_ = when(swept, assess, (stage, round_))
+        # A branch even on a GPU, since turning takes a kernel or more for each direction.
+        stage, round_ = lax.cond(swept, assess, lambda both: both, (stage, round_))
         round_ = round_._replace(fun=select(trial.is_start, new.fun, round_.fun))
         settled = trial.is_proposal & (round_.quiet >= _QUIET_ROUNDS)
         return State(stage, round_, floor), Move(helped, scalar(False, bool), settled=settled)
