@@ -122,7 +122,7 @@ def group_lasso(alpha: Any, groups: Any = None) -> Penalty:
         cut = rate * alpha.astype(flat.dtype)
         survives = length > cut
         kept = jnp.where(survives, 1 - cut / jnp.where(survives, length, 1), 0)
-        kept = jnp.where(cut == 0, 1, kept).at[0].set(1)[member]
+        kept = jnp.where((cut == 0) & (length == 0), 1, kept).at[0].set(1)[member]
         return unravel(jnp.where(kept == 0, 0, kept * flat))
 
     return Penalty(value, step)

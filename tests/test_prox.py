@@ -183,3 +183,13 @@ def test_a_penalty_too_weak_to_bound_the_loss():
 def test_bad_penalties(make, error, reason):
     with pytest.raises(error, match=reason):
         minimize(bowl, np.zeros(4), prox=make())
+
+
+def test_strongly_correlated_columns_in_float32():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(100, 10)) + 20 * random.normal(size=(100, 1))
+    data = rows, rows @ random.normal(size=10) + random.normal(size=100)
+    with jax.enable_x64(False):
+        result = minimize(squares, np.zeros(10), data, prox=prox.l1(0.1))
+    assert result.success
+    np.testing.assert_allclose(result.x, by_scikit_learn(data, 0.1), atol=2e-3)

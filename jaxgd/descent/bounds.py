@@ -27,12 +27,12 @@ def box(bounds: Any, x: Any) -> tuple[Box, Any]:
     trees = sides(bounds)
     if isinstance(x, jax.ShapeDtypeStruct):
         trees = tuple(as_array(side, "bounds") for side in trees)
-        could_be_pairs = x.shape == (2,) and trees[0].shape == trees[1].shape == (2,)
-        if could_be_pairs and not _says_lower_and_upper(bounds):
-            raise ValueError(
-                "With two parameters, these bounds could be (lower, upper) or a pair for each "
-                "parameter. Write a tuple of two lists: ([low0, low1], [high0, high1])."
-            )
+    if _could_be_pairs(bounds, trees, x):
+        raise ValueError(
+            "With two parameters, these bounds could be (lower, upper) or a pair for each "
+            "parameter. Write a tuple whose sides are shaped like x0, with lists for arrays: "
+            "([low0, low1], [high0, high1])."
+        )
     lower, upper = (
         jax.tree.leaves(spread(side, x, f"The {name} bound", _FROM_PAIRS))
         for side, name in zip(trees, ("lower", "upper"), strict=True)
@@ -73,7 +73,10 @@ def _side(side: Any, absent: float) -> Any:
     return jax.tree.map(convert, side, is_leaf=is_list_of_numbers)
 
 
-def _says_lower_and_upper(bounds: Any) -> bool:
-    if hasattr(bounds, "lb"):
-        return True
-    return isinstance(bounds, tuple) and not any(isinstance(side, tuple) for side in bounds)
+def _could_be_pairs(bounds: Any, trees: Any, x: Any) -> bool:
+    is_array = isinstance(x, jax.ShapeDtypeStruct)
+    if hasattr(bounds, "lb") or not (is_array or type(x) in (tuple, list)):
+        return False
+    sizes = [sum(leaf.size for leaf in jax.tree.leaves(tree)) for tree in (x, *trees)]
+    has_tuples = is_array and any(isinstance(side, tuple) for side in bounds)
+    return sizes == [2, 2, 2] and (has_tuples or not isinstance(bounds, tuple))

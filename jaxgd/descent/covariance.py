@@ -12,7 +12,10 @@ from jaxgd.descent.vectors import product
 
 
 def estimate(point: Point, constraints: Constraints, loss: str) -> Array:
-    """s² (JᵀJ)⁻¹, (n, n), with the parameters that rest on a bound taken as known."""
+    """s² (JᵀJ)⁻¹, (n, n), with the parameters that rest on a bound taken as known.
+
+    The factor of `point` must be that of the Jacobian without any robust weights.
+    """
     x, eps = point.x, np.finfo(point.x.dtype).eps
     held = constraints.blocks(x, -point.gradient)
     assert point.factor is not None
@@ -37,11 +40,14 @@ def estimate(point: Point, constraints: Constraints, loss: str) -> Array:
 
 def _variance(errors: Array, scale: Array, loss: str, rank: Array) -> Array:
     """s², by Huber's formula for M-estimates, which for plain squares is the usual one."""
-    slope = jax.grad(lambda errors: residuals.costs(errors, loss, scale).sum())
-    pulls, bends = jax.jvp(slope, (errors,), (jnp.ones_like(errors),))
-    freedom = (errors.size - rank).astype(errors.dtype)
-    # The Jacobian's rows came weighted; the mean weight undoes that.
-    weight = jnp.mean(residuals.weights(errors, loss, scale))
-    return jnp.where(
-        freedom > 0, jnp.sum(pulls**2) / freedom * weight / jnp.mean(bends) ** 2, np.inf
-    )
+    pull = jax.grad(lambda errors: residuals.costs(errors, loss, scale).sum())
+    rank = rank.astype(errors.dtype)
+    freedom, bend = errors.size - rank, jnp.ones_like(rank)
+    if loss != "linear":
+        # The mean slope of the pull is taken over a window, since a small f_scale confines it to a
+        # few residuals. As many of those as there are parameters are zero by construction.
+        window = jnp.maximum(2 * jnp.median(abs(errors)) / errors.size ** (1 / 3), 1e-3 * scale)
+        slopes = jnp.sum(pull(errors + window) - pull(errors - window)) / (2 * window)
+        bend = (slopes - rank * pull(window) / window) / freedom
+    is_known = (freedom > 0) & (bend > 0)
+    return jnp.where(is_known, jnp.sum(pull(errors) ** 2) / freedom / bend**2, np.inf)

@@ -25,7 +25,9 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jaxgd.descent import assembly, conjugate
 from jaxgd.descent.bounds import Box
 from jaxgd.descent.constraints import Constraints, long_rate
+from jaxgd.descent.method import Point
 from jaxgd.descent.result import Result
+from jaxgd.descent.stopping import Limits
 from jaxgd.descent.vectors import Shapes, flatten, length, noise, select, unflatten
 from jaxgd.runtime import survey
 from jaxgd.runtime.cache import call_compiled
@@ -36,17 +38,23 @@ class Data(NamedTuple):
 
     closed_over: dict[str, list[Any]]  # by each of the user's functions
     box: Box | None
+    limits: Limits
 
 
 def attach(
-    result: Result, written: dict[str, Any], box: Box | None, sign: Any, others: list[Array]
+    result: Result,
+    written: dict[str, Any],
+    box: Box | None,
+    sign: Any,
+    limits: Limits,
+    others: list[Array],
 ) -> Result:
     """`result`, differentiable in the bounds and in what the `written` jaxprs closed over.
 
     It does not depend on the `others`, such as x0 and the rate, unless the run failed.
     """
     code = {name: jaxpr.jaxpr for name, jaxpr in written.items()}
-    data = Data({name: list(jaxpr.consts) for name, jaxpr in written.items()}, box)
+    data = Data({name: list(jaxpr.consts) for name, jaxpr in written.items()}, box, limits)
 
     @jax.custom_jvp
     def solution(result: Result, data: Data, others: list[Array]) -> Result:
@@ -65,8 +73,11 @@ def attach(
             [None if isinstance(t, SymbolicZero) else t for t in jax.tree.leaves(tree)]
             for tree in tangents[1:]
         )
-        inputs = result, primals[1], changes, nudges
-        found = call_compiled(functools.partial(_tangents, code, sign), *inputs)
+        found = call_compiled(
+            lambda at, along: _tangents(code, sign, *at, *along),
+            (result, primals[1]),
+            (changes, nudges),
+        )
         fill = lambda leaf, tangent: zero_from_primal(leaf) if tangent is None else tangent  # noqa: E731
         return result, jax.tree.map(fill, result, found)
 
@@ -95,7 +106,13 @@ def _tangents(
         return forward(at_both, (theta, x), (d_theta, dx))[1]
 
     problem = problem_at(theta)
-    dx, d_step = _move(problem, x, along, result.success, survey.is_reverse_only(code["loss"]))
+    if survey.is_reverse_only(code["loss"]):
+        gradient, transposed = jax.vjp(problem.gradient, x)
+        hessian = lambda vector: transposed(vector)[0]  # noqa: E731
+    else:
+        gradient, hessian = jax.linearize(problem.gradient, x)
+    holds = result.success & _is_stationary(problem.constraints, x, gradient, hessian, data.limits)
+    dx, d_step = _move(problem.constraints, x, gradient, hessian, along, holds)
     # At a minimum the loss does not feel x move, except as the constraints push it.
     d_fun = along(_Problem.total, dx if "prox" in code else d_step)
     d_jac, d_aux = along(lambda p, x: (p.gradient(x), p.loss(x)[1:]), dx)
@@ -106,7 +123,7 @@ def _tangents(
     def marked(leaf: Array, tangent: Any = None) -> Array | None:
         if not jnp.issubdtype(leaf.dtype, jnp.inexact):
             return None
-        is_known = result.success & (tangent is not None)
+        is_known = holds & (tangent is not None)
         mark = (jnp.where(is_known, 0, np.nan).astype(x.dtype) * anything).astype(leaf.dtype)
         return jnp.broadcast_to(mark, leaf.shape) if tangent is None else tangent + mark
 
@@ -141,21 +158,35 @@ class _Problem(NamedTuple):
         return self.loss(x)[0].astype(x.dtype) + (penalty(x) if penalty else 0)
 
 
+def _is_stationary(
+    constraints: Constraints, x: Array, gradient: Array, hessian: conjugate.Matrix, limits: Limits
+) -> Array:
+    """Whether a short step would cancel the gradient. On a kink, none does."""
+    left = constraints.balance(Point(x, jnp.zeros((), x.dtype), gradient, [])).jac
+    slope = length(left)
+    way = left / select(slope > 0, slope, 1)
+    curvature = length(select(way == 0, 0, hessian(way)))
+    if constraints.penalty:  # the allowed set may curve where the loss does not
+        curvature += 1 / long_rate(x, gradient, constraints.penalty(x))
+    tol = jnp.maximum(limits.tol, np.finfo(x.dtype).eps ** 0.5)
+    return (slope == 0) | (slope <= 10 * tol * (length(x) + 1) * curvature)
+
+
 def _move(
-    problem: _Problem, x: Array, along: Callable[..., Any], success: Array, reverse_only: bool
+    constraints: Constraints,
+    x: Array,
+    gradient: Array,
+    hessian: conjugate.Matrix,
+    along: Callable[..., Any],
+    success: Array,
 ) -> tuple[Array, Array | None]:
     """dx, and dP if there are constraints."""
-    if reverse_only:
-        gradient, transposed = jax.vjp(problem.gradient, x)
-        hessian = lambda vector: transposed(vector)[0]  # noqa: E731
-    else:
-        gradient, hessian = jax.linearize(problem.gradient, x)
-    d_gradient, (bounds, prox, penalty) = along(_Problem.gradient), problem.constraints
+    d_gradient, (bounds, prox, penalty) = along(_Problem.gradient), constraints
     if bounds is None and prox is None:
         return _solve(hessian, -d_gradient, success), None
 
     if penalty is None:
-        held = problem.constraints.blocks(x, -gradient)
+        held = constraints.blocks(x, -gradient)
         # Equal bounds hold x at whichever of them the gradient presses on.
         is_low = (x <= bounds[0]) & ((x < bounds[1]) | (gradient >= 0))  # type: ignore[index]
         d_step = along(lambda p, _: select(held, select(is_low, *p.constraints.bounds), 0))
@@ -168,7 +199,7 @@ def _move(
     rate = jnp.minimum(long_rate(x, gradient, penalty(x)), length(probe) / length(hessian(probe)))
     rate = lax.stop_gradient(rate)
     target = x - rate * gradient
-    free = jax.linearize(lambda target: problem.constraints.step(target, rate), target)[1]
+    free = jax.linearize(lambda target: constraints.step(target, rate), target)[1]
     d_step = along(lambda p, _: p.constraints.step(target, rate))
 
     faint = float(np.finfo(x.dtype).eps) ** (2 / 3)

@@ -84,7 +84,8 @@ class Descent(NamedTuple):
         )
 
     def visit(self, x: Array) -> Point:
-        return self.constraints.balance(self.evaluate(self.constraints.clip(x)))
+        point = self.evaluate(self.constraints.clip(x))
+        return self.constraints.balance(point) if self.method.uses_gradient else point
 
     def advance(self, state: State, evaluations: Array | None) -> State:
         """Run to the end or, if given, until about this many more evaluations are spent."""
@@ -180,14 +181,12 @@ class Descent(NamedTuple):
         ]
         status = select(stuck, stopping.first_that_holds(verdicts), state.status)
 
-        method_state, doubted = state.method, refuted
+        method_state, escapes = state.method, np.False_
         succeeds = state.paused & (status != RUNNING) & (status <= int(Status.PRECISION_LIMIT))
-        if escape := self.method.escape(method_state, point, succeeds):
-            method_state, escapes = escape
-            onward = stopping.first_that_holds(
-                [(state.nit >= self.limits.maxiter, Status.OUT_OF_STEPS)]
-            )
-            status, doubted = select(escapes, onward, status), refuted | escapes
+        if objection := self.method.object_to(method_state, point, succeeds):
+            method_state, escapes = objection
+            verdicts = [(state.nit >= self.limits.maxiter, Status.OUT_OF_STEPS)]
+            status = select(escapes, stopping.first_that_holds(verdicts), status)
 
         ends = state.paused & (status != RUNNING)
         falls_back = ends & (state.phase != FALLBACK) & (point.fun > watch.first.fun)
@@ -198,9 +197,9 @@ class Descent(NamedTuple):
             status = select(climbed, int(Status.DIVERGED), status)
 
         resumes = refuted | (stuck & ~self.limits.has_test)
-        phase = select(resumes | doubted, PROPOSAL, select(stuck, PROBE, state.phase))
+        phase = select(resumes, PROPOSAL, select(stuck, PROBE, state.phase))
         restarts = resumes & (state.failed | ((times > 1) & (not self.method.is_slow))) & searches
-        phase = select(restarts, START, phase)
+        phase = select(restarts | escapes, START, phase)
         phase = select(falls_back, FALLBACK, select(ends, NOTHING, phase))
         next_x = select(probing & (phase == PROBE), self.constraints.admit(probe_x), point.x)
         next_x = select(phase == PROPOSAL, self.method.propose(method_state, point.x), next_x)
@@ -211,7 +210,9 @@ class Descent(NamedTuple):
             paused=phase == NOTHING,
             status=status,
             method=self.method.rescale(method_state, finding.sizes, restarts),
-            watch=stopping.pardon(watch, doubted, select(refuted, 8 * times + state.nit // 8, 0)),
+            watch=stopping.pardon(
+                watch, refuted | escapes, select(refuted, 8 * times + state.nit // 8, 0)
+            ),
             fallback=fallback,
             probe=select(probing, probed, state.probe),
             snag=select(refuted, Snag(point.fun, watch.travel, times), snag),

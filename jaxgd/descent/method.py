@@ -70,8 +70,8 @@ class Method(abc.ABC):
         """If `wanted`, have the next start take the parameters to be of these `sizes`."""
         return state
 
-    def escape(self, state: Any, point: Point, wanted: Array) -> tuple[Any, Array] | None:
-        """If `wanted`, seek a way down from where the gradient vanishes; say if there is one."""
+    def object_to(self, state: Any, point: Point, wanted: Array) -> tuple[Any, Array] | None:
+        """If `wanted`, say whether a fresh start would gain, though `point` passed the tests."""
         return None
 
 

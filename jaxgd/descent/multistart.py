@@ -15,7 +15,7 @@ from jaxgd.descent.bounds import sides
 from jaxgd.descent.minimize import pose
 from jaxgd.descent.problem import held_still
 from jaxgd.descent.result import Result
-from jaxgd.runtime.intake import as_key, is_traced
+from jaxgd.runtime.intake import as_key, is_list_of_numbers, is_traced
 from jaxgd.runtime.staging import is_tracing
 
 
@@ -51,8 +51,8 @@ def multistart(
     """Minimise `fun` from many starts. The other arguments are those of `minimize`.
 
     Args:
-        starts: Like `x0`, with a leading axis on every leaf; or how many to draw, uniformly,
-            within finite `bounds`. Then the bounds give x its shape.
+        starts: A list of them; or like `x0`, with a leading axis on every leaf; or how many to
+            draw, uniformly, within finite `bounds`. Then the bounds give x its shape.
         key: A `jax.random` key, or a seed, for that draw.
 
     Returns:
@@ -69,7 +69,7 @@ def multistart(
         starts = _draw(int(starts), bounds, key)
     elif key is not None:
         raise ValueError("key is for drawing starts, but they are given. Pass a count, or no key.")
-    leaves, tree = arguments.parameters(starts, "starts")
+    leaves, tree = arguments.parameters(_stacked(starts), "starts")
     if len(counts := {leaf.shape[:1] for leaf in leaves}) > 1 or () in counts:
         shapes = ", ".join(str(leaf.shape) for leaf in leaves)
         raise ValueError(f"starts must have one leading axis of the same length, but has {shapes}.")
@@ -93,6 +93,17 @@ def _best(runs: Result) -> Result:
     counts = jnp.where(runs.success.any(), runs.success, ~jnp.isnan(runs.fun))
     winner = jnp.argmin(jnp.where(counts, runs.fun, np.inf))
     return jax.tree.map(lambda leaf: leaf[winner], runs)
+
+
+def _stacked(starts: Any) -> Any:
+    """A list of like things is a list of starts, not one pytree with a leading axis."""
+    if not isinstance(starts, list) or not starts or is_list_of_numbers(starts):
+        return starts
+    each = [arguments.parameters(start, "starts") for start in starts]
+    if len({(tree, tuple(leaf.shape for leaf in leaves)) for leaves, tree in each}) > 1:
+        return starts
+    columns = zip(*(leaves for leaves, _ in each), strict=True)
+    return each[0][1].unflatten([(jnp if is_tracing(c) else np).stack(c) for c in columns])
 
 
 def _draw(count: int, bounds: Any, key: Any) -> Any:

@@ -69,7 +69,9 @@ class Problem:
 
     def solve(self, progress: bool) -> Result:
         if not self.is_traced:
-            return self.present(self.solver.run_directly(self.inputs, bool(progress)))
+            result = self.solver.run_directly(self.inputs, bool(progress))
+            jax.block_until_ready(result.stderr)  # it may call back, and callbacks end with this
+            return self.present(result)
         result = self.solver.run_traced(held_still(self.inputs), bool(progress))
         return self.present(self.differentiable(result))
 
@@ -77,7 +79,7 @@ class Problem:
         """The solver's `result`, with the derivatives that the conditions of optimality imply."""
         inputs = self.inputs
         others = [leaf for leaf in jax.tree.leaves(inputs) if is_traced(leaf)]
-        return implicit.attach(result, self.written, inputs.box, inputs.sign, others)
+        return implicit.attach(result, self.written, inputs.box, inputs.sign, inputs.limits, others)
 
     def present(self, result: Result) -> Result:
         """The solver's `result`, with the user's trees in place of lists of leaves."""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxgd.descent import history, loop
+from jaxgd.descent.bounds import Box
 from jaxgd.descent.result import Status
 from jaxgd.descent.stopping import RUNNING, Limits
 from jaxgd.descent.vectors import length, select
@@ -20,43 +21,62 @@ class Saved:
 
     state: loop.State  # without its history
     limits: Limits
+    box: Box | None
 
     def __repr__(self) -> str:
         return "<solver state>"
 
 
-def resume(descent: loop.Descent, fresh: loop.State, saved: Saved) -> loop.State:
+def resume(
+    descent: loop.Descent, x0: Array, box: Box | None, fresh: loop.State, saved: Saved
+) -> loop.State:
     """`saved`, ready to go on if this is still the same problem; otherwise `fresh`."""
     state, recording, fresh = saved.state, fresh.history, fresh._replace(history=None)
-    if _layout(state) != _layout(fresh):
+    if _layout(state) != _layout(fresh) or (box is None) != (saved.box is None):
         raise ValueError(
             "This run cannot be resumed with another method, dtype or kind of problem. Start "
             "afresh from result.x."
         )
-    # The caller may have changed the data, the bounds or result.x since.
-    now, then, close = descent.visit(fresh.next_x), state.point, descent.eps**0.75
-    is_same = (
-        (length(now.x - then.x) <= close * length(then.x))
-        & (abs(now.fun - then.fun) <= close * (abs(then.fun) + abs(state.watch.first.fun)))
-        & (length(now.jac - then.jac) <= close * length(state.watch.peak))
+    # The caller may have changed the data, the constraints or result.x since.
+    now, then, watch = (
+        descent.visit(select(_is_near(x0, fresh.next_x), x0, fresh.next_x)),
+        state.point,
+        state.watch,
     )
     limits, earlier = descent.limits, saved.limits
+    same_bounds = jax.tree.map(lambda a, b: (a == b).all(), box, saved.box)
+    in_place = jnp.array([(now.x == then.x).all(), *jax.tree.leaves(same_bounds)]).all()
+
+    def is_same(share: float, fun: Any, jac: Any) -> Array:
+        same_fun = abs(now.fun - then.fun) <= share * (abs(then.fun) + fun)
+        return (
+            in_place & same_fun & (length(now.jac - then.jac) <= share * (length(then.jac) + jac))
+        )
+
+    # A finished run stands only if nothing has changed. One that goes on by the gradient corrects
+    # itself, and so can allow for a loss that rounds differently in this program than in the last.
+    is_exact = is_same(4 * descent.eps, 0, 0)
+    is_close = is_same(descent.eps**0.75, abs(watch.first.fun), length(watch.peak))
     was_cut = (state.nit >= earlier.maxiter) & (
         (state.status == int(Status.OUT_OF_STEPS)) | (state.status == int(Status.DIVERGED))
     )
-    is_done = state.status <= int(Status.PRECISION_LIMIT)
+    is_done = is_exact & (state.status <= int(Status.PRECISION_LIMIT))
     is_done &= (limits.tol == earlier.tol) & (limits.fatol == earlier.fatol)
-    is_done |= was_cut & (state.nit >= limits.maxiter)
+    goes_on = is_done | (was_cut & (is_close if descent.method.uses_gradient else is_exact))
 
-    afresh = fresh._replace(nit=state.nit, nfev=state.nfev)
-    state = select(is_done, state, _reopened(descent, state))
-    goes_on = is_same & (is_done | was_cut)
-    state = select(goes_on, state, afresh)
+    state = state._replace(point=now)
+    state = select(is_done | (state.nit >= limits.maxiter), state, _reopened(descent, state))
+    state = select(goes_on, state, fresh._replace(nit=state.nit, nfev=state.nfev))
     if recording:
         recording = recording._replace(origin=state.nit)
         never = jnp.zeros((), bool)
         recording = history.record(recording, state.point, state.point, state.nit, never, goes_on)
     return state._replace(history=recording)
+
+
+def _is_near(x: Array, projected: Array) -> Array:
+    """Projecting a point that is allowed already may still move it by a few roundings."""
+    return length(projected - x) <= 16 * jnp.finfo(x.dtype).eps * length(x)
 
 
 def _reopened(descent: loop.Descent, state: loop.State) -> loop.State:
@@ -76,6 +96,6 @@ def _reopened(descent: loop.Descent, state: loop.State) -> loop.State:
     )
 
 
-def _layout(state: loop.State) -> Any:
+def _layout(state: Any) -> Any:
     leaves, tree = jax.tree.flatten(state)
     return tree, [(leaf.shape, leaf.dtype) for leaf in leaves]

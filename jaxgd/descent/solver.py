@@ -137,7 +137,9 @@ class Solver:
         x0 = flatten([leaf.astype(self.structure.objective.dtype) for leaf in inputs.x0])
         descent = self._descent(inputs)
         state = descent.start(x0, self.structure.history_rows)
-        return resuming.resume(descent, state, inputs.saved) if inputs.saved else state
+        return (
+            resuming.resume(descent, x0, inputs.box, state, inputs.saved) if inputs.saved else state
+        )
 
     def _advance(self, inputs: Inputs, state: loop.State, passes: Any) -> loop.State:
         return self._descent(inputs).advance(state, passes)
@@ -185,7 +187,10 @@ class Solver:
             extras["history"] = read if has_gradient else read._replace(grad_norm=read.fun * np.nan)
         if isinstance(objective.derivatives, Jacobian):
             allowed = assembly.constraints(inputs.box, {}, objective.shapes)
-            matrix = covariance.estimate(point, allowed, objective.derivatives.loss)
+            if (loss := objective.derivatives.loss) != "linear":
+                plain = objective._replace(derivatives=Jacobian("linear"))
+                point = point._replace(factor=plain.evaluate(inputs.objective, point.x).factor)
+            matrix = covariance.estimate(point, allowed, loss)
             matrix = extras["covariance"] = jnp.where(result.success, matrix, np.nan)
             extras["stderr"] = unflatten(jnp.sqrt(jnp.diag(matrix)), objective.shapes)
         return extras
@@ -193,7 +198,7 @@ class Solver:
     def _save(self, inputs: Inputs, state: loop.State) -> resuming.Saved | None:
         if not self.structure.keeps_state:
             return None
-        return resuming.Saved(state._replace(history=None), _limits(inputs))
+        return resuming.Saved(state._replace(history=None), _limits(inputs), inputs.box)
 
 
 def _limits(inputs: Inputs) -> Limits:

@@ -23,12 +23,16 @@ def compiled(
     return build(structure)
 
 
-def call_compiled(fun: Callable[..., Any], *inputs: Any) -> Any:
-    """`fun(*inputs)`. Outside `jit`, JAX would compile each loop in it anew on every call."""
+def call_compiled(fun: Callable[..., Any], point: Any, change: Any) -> Any:
+    """`fun(point, change)`, which is linear in `change`, by way of the cache.
+
+    Outside `jit`, JAX would compile each loop in it anew on every call.
+    """
+    inputs = point, change
     if is_tracing():
         return fun(*inputs)
     jaxpr, outputs = trace(fun, *inputs)
-    staged = stage(jaxpr, differentiable=True)
+    staged = stage(jaxpr, differentiable=is_tracing(point))
     if staged.lost_rules or staged.callbacks:
         return fun(*inputs)
     run = compiled(_jitted, staged.program, [staged.program])

@@ -179,6 +179,8 @@ class _Stager:
             self.callbacks.append(params["callback"])
             sources.insert(0, self.operand(np.int32(handle)))
             params = {**params, "callback": _call_by_handle}
+        if name == "reduce":  # its jaxpr says all that the function does, and holds nothing
+            params = {**params, "computation": None}
         key = tuple((label, self.key(value)) for label, value in params.items())
         details = eqn.primitive, Fixed(key, params), eqn.ctx
         return Instruction(program.bind, details, tuple(sources))

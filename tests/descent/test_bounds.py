@@ -153,3 +153,9 @@ def test_bad_bounds(size, bounds, reason):
 def test_traced_bounds_that_cross_are_a_status():
     result = jax.vmap(lambda low: minimize(bowl, [0, 0, 0], bounds=(low, 1)))(jnp.array([0, 2]))
     assert result.status.tolist() == [Status.CONVERGED, Status.INVALID_INPUT]
+
+
+def test_pairs_for_a_tuple_of_parameters():
+    with pytest.raises(ValueError, match="could be"):
+        minimize(sum, (0.5, 2.5), bounds=[(0, 1), (2, 3)])
+    assert minimize(sum, (0.5, 2.5), bounds=((0, 2), (1, 3))).x == (0, 2)

@@ -234,3 +234,19 @@ def test_a_solve_inside_a_loss():
     result = minimize(outer, 1.0)
     assert result.success
     assert result.x == pytest.approx(np.e)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_on_a_kink(x64):
+    with jax.enable_x64(x64):
+        solve = jax.jit(lambda c: minimize(lambda x: abs(x - c) + 0.1 * x * x, 0.3))
+        assert solve(2.0).success
+        assert np.isnan(jax.jit(jax.jacfwd(lambda c: solve(c)[:2]))(2.0)).all()
+
+
+def test_through_prox_without_jit_nothing_is_compiled_twice(compilations):
+    slope = jax.grad(lambda a: minimize(lambda x: (x - 5) ** 2, 0.0, prox=prox.l1(a)).x)
+    assert slope(1.0) == pytest.approx(-0.5)
+    with compilations() as seen:
+        assert slope(20.0) == 0
+    assert not seen

@@ -88,3 +88,10 @@ def test_a_black_box():
 def test_bad_input(starts, options, reason):
     with pytest.raises(ValueError, match=reason):
         multistart(rastrigin, starts, **options)
+
+
+def test_a_list_of_arrays_or_of_trees_is_a_list_of_starts():
+    starts = [np.zeros(2), np.ones(2), np.full(2, 2.0)]
+    np.testing.assert_allclose(multistart(rastrigin, starts, maxiter=0).runs.x, starts)
+    runs = multistart(lambda p: p["a"] ** 2, [{"a": 1}, {"a": 2}], maxiter=0).runs
+    assert runs.x["a"].tolist() == [1, 2]

@@ -66,3 +66,13 @@ def test_what_cannot_be_resumed():
         minimize(jnp.square, plain)
     with pytest.raises(ValueError, match="another method"):
         minimize(jnp.square, minimize(jnp.square, 1.0, keep_state=True), method="newton")
+
+
+@pytest.mark.parametrize("method", ["lbfgs", "pattern"])
+def test_a_change_that_is_small_beside_the_first_loss(method):
+    def solve(x0, c, top):
+        options = {"method": method, "bounds": (0, top), "keep_state": True}
+        return minimize(lambda x: jnp.exp(x) - c * x, x0, **options)
+
+    assert solve(solve(40.0, 2, 50), 2.01, 50).x == pytest.approx(np.log(2.01), rel=1e-6)
+    assert solve(solve(0.0, 5, 1), 5, 50).x == pytest.approx(np.log(5), rel=1e-6)

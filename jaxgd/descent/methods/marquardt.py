@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxgd.descent import triangular
 from jaxgd.descent.method import Point, Trial
-from jaxgd.descent.methods.trust_region import Plan, TrustRegion
+from jaxgd.descent.methods.trust_region import Plan, State, TrustRegion
 from jaxgd.descent.vectors import length, product, scalar, select, sums
 from jaxgd.runtime.looping import when
 
@@ -24,6 +24,7 @@ _FADING = 0.9  # of D per step, lest the huge columns of a wild start hold the r
 class Model(NamedTuple):
     norms: Array  # D: the greatest recent length of each column of the Jacobian
     damping: Array  # λ
+    doubted: Array  # the loss where it last objected
 
 
 class Search(NamedTuple):
@@ -36,16 +37,24 @@ class Search(NamedTuple):
 @dataclass
 class Marquardt(TrustRegion):
     def init_model(self, x0: Array) -> Model:
-        return Model(jnp.zeros_like(x0), scalar(0, x0.dtype))
+        return Model(jnp.zeros_like(x0), scalar(0, x0.dtype), scalar(np.inf, x0.dtype))
 
     def learn(self, model: Model, trial: Trial, moved: Array) -> tuple[Model, Array]:
-        new: Any = trial.point
-        norms = lax.sqrt(jnp.sum(new.factor**2, axis=0))
-        norms = select(jnp.isfinite(norms), norms, 0)
+        new, norms = trial.point, _column_norms(trial.point)
         reach = length(norms * new.x)
         radius = select(reach > 0, reach, lax.sqrt(2 * new.fun))
         norms = select(trial.is_start, norms, jnp.maximum(norms, _FADING * model.norms))
-        return Model(select(moved, norms, model.norms), model.damping), radius
+        return model._replace(norms=select(moved, norms, model.norms)), radius
+
+    def object_to(self, state: State, point: Point, wanted: Array) -> tuple[State, Array]:
+        """At a minimum the residuals are at right angles to each column, or are mere rounding."""
+        norms, model = _column_norms(point), state.model
+        slack = 0.01 * lax.sqrt(2 * point.fun) + 64 * self.eps * length(norms * point.x)
+        objects = (
+            wanted & (abs(point.jac) > slack * norms).any() & (point.fun < 0.999 * model.doubted)
+        )
+        model = model._replace(doubted=select(objects, point.fun, model.doubted))
+        return state._replace(model=model), objects
 
     def plan(self, model: Model, point: Point, radius: Array, wanted: Array) -> tuple[Model, Plan]:
         x, n, bounds = point.x, point.x.size, self.constraints.bounds
@@ -90,4 +99,9 @@ class Marquardt(TrustRegion):
             scaled = (self.constraints.clip(x + step) - x) * norms
         slope, bend = sums(gradient * scaled, product(scaled, columns) ** 2)
         damping = select(jnp.isfinite(search.damping), search.damping, 0)
-        return Model(model.norms, damping), Plan(step, length(search.step), -slope - bend / 2)
+        return model._replace(damping=damping), Plan(step, length(search.step), -slope - bend / 2)
+
+
+def _column_norms(point: Any) -> Array:
+    norms = lax.sqrt(jnp.sum(point.factor**2, axis=0))
+    return select(jnp.isfinite(norms), norms, 0)

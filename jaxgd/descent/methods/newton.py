@@ -23,7 +23,7 @@ _STEPS_PER_SCALING = 4
 class Model(NamedTuple):
     scale: Array  # of each parameter: the trust region is a ball in these units
     steps: Array
-    first_jac: Array  # the gradient's largest entry at the start
+    peak: Array  # the gradient's largest entry so far
     saddle: Array  # the loss where a way down was last found
     escaping: Array  # from there
 
@@ -45,21 +45,19 @@ class Newton(TrustRegion):
         is_due = moved & (steps % _STEPS_PER_SCALING == 0)
         rounds = select(trial.is_start, conjugate.ROUNDS, is_due.astype(np.int32))
         scale = conjugate.equilibrate(self._hessian_at(x), model.scale, rounds)
-        first_jac = select(trial.is_start, trial.sizes.jac, model.first_jac)
-        model = Model(scale, steps, first_jac, model.saddle, model.escaping & ~moved)
+        peak = select(moved, jnp.maximum(trial.sizes.jac, model.peak), model.peak)
+        model = Model(scale, steps, peak, model.saddle, model.escaping & (trial.is_start | ~moved))
         return model, _first_radius(x, scale)
 
     def plan(self, model: Model, point: Point, radius: Array, wanted: Array) -> tuple[Model, Plan]:
         return model, self._solve(model, point, radius, wanted)[0]
 
-    def escape(self, state: State, point: Point, wanted: Array) -> tuple[State, Array]:
+    def object_to(self, state: State, point: Point, wanted: Array) -> tuple[State, Array]:
         wanted &= point.fun < state.model.saddle - 16 * self.eps * abs(point.fun)
         model = state.model._replace(saddle=point.fun, escaping=scalar(True, bool))
         radius = _first_radius(point.x, model.scale)
-        plan, found = self._solve(model, point, radius, wanted)
-        return select(
-            found, State(model, plan, radius, 0 * state.trials, state.first_fun), state
-        ), found
+        found = self._solve(model, point, radius, wanted)[1]
+        return state._replace(model=select(found, model, state.model)), found
 
     def _hessian_at(self, x: Array) -> conjugate.Matrix:
         """What depends on x alone is computed here, once for all the products."""
@@ -67,13 +65,14 @@ class Newton(TrustRegion):
 
     def _solve(self, model: Model, point: Point, radius: Array, wanted: Any) -> tuple[Plan, Array]:
         x, hessian = point.x, self._hessian_at(point.x)
-        scale = select(self.constraints.blocks(x, -point.gradient), 0, model.scale)
+        held = self.constraints.blocks(x, -point.gradient)
+        scale = select(held & ~(model.escaping & (point.gradient == 0)), 0, model.scale)
 
         def matrix(vector: Array) -> Array:
             return select(scale > 0, scale * hessian(scale * vector), 0)
 
         # Solving ever more exactly as the gradient falls keeps the convergence superlinear.
-        tolerance = jnp.clip(lax.sqrt(largest(abs(point.jac))[0] / model.first_jac), self.eps, 0.1)
+        tolerance = jnp.clip(lax.sqrt(largest(abs(point.jac))[0] / model.peak), self.eps, 0.1)
         # Where it has vanished, noise stands in. That has a part along any negative curvature,
         # and is so faint that nothing else can carry it to the radius.
         faint = self.eps * radius * select(scale > 0, noise(x), 0)
@@ -83,7 +82,9 @@ class Newton(TrustRegion):
         scaled, gain, curves_down = conjugate.solve(matrix, b, tolerance, radius, wanted)
         step = scale * scaled
         if self.constraints.bounds:
-            taken = self.constraints.clip(x + step) - x
+            taken, back = (self.constraints.clip(x + way) - x for way in (step, -step))
+            turns = model.escaping & (length(back) > length(taken))  # both ways lead down
+            step, taken = select(turns, (-step, back), (step, taken))
             (gain,) = sums(select(taken == 0, 0, -taken * (point.jac + hessian(taken) / 2)))
         return Plan(step, length(scaled), gain), curves_down
 

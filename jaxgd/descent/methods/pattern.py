@@ -38,6 +38,7 @@ class Round(NamedTuple):
     reach: Array  # of the first strides, as a multiple of the usual
     is_flat: Array  # a long stride has left the loss exactly as it was
     number: Array
+    sweeps: Array
 
 
 class State(NamedTuple):
@@ -54,7 +55,7 @@ class Pattern(Method):
 
     def init(self, x0: Array) -> State:
         zero, none, (size,) = scalar(0, x0.dtype), scalar(0, np.int32), largest(abs(x0))
-        first = Round(x0, zero + np.inf, none, zero + 1, scalar(False, bool), none)
+        first = Round(x0, zero + np.inf, none, zero + 1, scalar(False, bool), none, none)
         return State(_begin(first), first, 1e-3 * select((size > 0) & (size < 1), size, 1))
 
     def propose(self, state: State, x: Array) -> Array:
@@ -86,13 +87,21 @@ class Pattern(Method):
             slack = jnp.maximum(self.tol, self.eps) * (abs(x) + floor)
             is_spent = abs(stage.strides) * jnp.max(abs(stage.directions) / slack[None, :], 1) < 1
             is_due = (is_spent | (stage.marks == BRACKETED)).all()
-            stage = when(is_due | (stage.probes >= _MOST_PROBES * x.size), _turn, stage)
+            # A ridge leaves only a narrow way down, so every other round keeps trying new ones.
+            shuffles = (round_.number % 2 == 1) & (stage.gone == 0).all() & ~is_spent.all()
+            gone = select(shuffles, noise(x, round_.number + 64 * round_.sweeps), stage.gone)
+            is_due |= shuffles | (stage.probes >= _MOST_PROBES * x.size)
+            turned = when(is_due, _turn, stage._replace(gone=gone))
+            stage = turned._replace(strides=select(shuffles, stage.strides, turned.strides))
+            round_ = round_._replace(sweeps=round_.sweeps + 1)
 
             stayed = (abs(x - round_.x) <= 100 * slack).all()
             is_quiet = stayed | (round_.fun - fun <= 16 * self.eps * abs(fun))
             quiet = select(is_quiet, round_.quiet + 1, 0)
             reach = select(is_quiet & round_.is_flat, 8 * round_.reach, 1)
-            following = Round(x, fun, quiet, reach, round_.is_flat, round_.number + 1)
+            following = Round(
+                x, fun, quiet, reach, round_.is_flat, round_.number + 1, round_.sweeps
+            )
             return when(is_spent.all(), lambda _: (_begin(following), following), (stage, round_))
 
         swept = trial.is_proposal & (stage.probes % x.size == 0)

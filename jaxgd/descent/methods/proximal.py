@@ -79,6 +79,11 @@ class Accelerated(Method):
         )
         growth = select(rate < state.rate * state.growth, _GROWTH, state.growth)
         run = select(once(accepted & (onward >= 0)), state.run + 1, 0)
+        # Too long a step is no fault of the momentum, so the same y gets another try.
+        retries = once(
+            rejected & trial.finite & (strain > 1.3) & (state.trials < 2) & (state.run > 1)
+        )
+        run = select(retries, state.run, run)
         rate, growth, first_fun = select(
             trial.is_start,
             (first_rate(sizes), _FIRST_GROWTH, new.fun),
@@ -93,10 +98,11 @@ class Accelerated(Method):
 
         pairs = (new.x, new.gradient), (point.x, point.gradient)
         momentum, here = jnp.maximum(run - 1, 0) / (run + 2), select(rejected, *pairs[::-1])
-        y, gradient = (
+        ahead = tuple(
             select(run > 1, now + momentum * (now - before), now)
             for now, before in zip(here, pairs[1], strict=True)
         )
+        y, gradient = select(retries, state.ahead, ahead)
         proposal = self.constraints.step(y - rates * gradient, rates)
         trials = select(rejected & ~failed, state.trials + 1, 0)
         updated = State(proposal, (y, gradient), rate, growth, run, trials, first_fun, learnt)

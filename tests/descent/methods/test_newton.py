@@ -75,3 +75,9 @@ def test_float32():
         result = newton(lambda x: 1e8 + (2 - x[0]) ** 2 + 50 * (x[1] - x[0] ** 2) ** 2, [-1, 2])
     assert result.success
     np.testing.assert_allclose(result.x, [2, 4], atol=1e-3)
+
+
+@pytest.mark.parametrize("bounds", [(0, 5), (-5, 0)])
+def test_a_saddle_on_a_bound(bounds):
+    result = newton(lambda x: x[0] ** 2 + (x[1] ** 2 - 1) ** 2, [0, 0], bounds=bounds)
+    assert abs(result.x[1]) == pytest.approx(1)

@@ -84,3 +84,12 @@ def test_it_ends_once_nothing_helps_whatever_the_test(options):
 def test_too_many_parameters():
     with pytest.raises(ValueError, match="at most 2,000 parameters"):
         search(jnp.sum, np.zeros(10**6))
+
+
+def test_from_a_lower_bound():
+    assert search(lambda x: (x - 3) ** 2, 0.0, bounds=(0, 5)).x == pytest.approx(3, abs=1e-3)
+
+
+def test_a_ridge_across_the_axes():
+    result = search(lambda x: 100 * abs(x[0] - x[1]) + (x[0] + x[1] - 6) ** 2, [0, 0])
+    assert result.fun < 0.1
