@@ -181,7 +181,7 @@ class Descent(NamedTuple):
         ]
         status = select(stuck, stopping.first_that_holds(verdicts), state.status)
 
-        method_state, escapes = state.method, np.False_
+        method_state, escapes = state.method, scalar(False, bool)
         succeeds = state.paused & (status != RUNNING) & (status <= int(Status.PRECISION_LIMIT))
         if objection := self.method.object_to(method_state, point, succeeds):
             method_state, escapes = objection

@@ -49,6 +49,7 @@ class Move(NamedTuple):
     failed: Array  # a step ended without a point to accept
     evaluations: Array | int = 0  # of the loss, by the method itself
     settled: Array | bool = False  # the verdict of a method that has no gradient to be judged by
+    insists: Array | bool = False  # on trying its proposal, though the gradient is zero
 
 
 class Method(abc.ABC):

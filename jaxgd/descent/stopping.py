@@ -126,7 +126,8 @@ def judge(
     new, sizes, first = trial.point, trial.sizes, watch.first
     reach = jnp.maximum(first.x, 1)
 
-    optimal = (limits.tol > 0) & ((is_calm(watch) & _is_telling(sizes, eps)) | (sizes.jac == 0))
+    is_level = (sizes.jac == 0) & jnp.logical_not(move.insists)
+    optimal = (limits.tol > 0) & ((is_calm(watch) & _is_telling(sizes, eps)) | is_level)
     settled = (move.accepted & (abs(new.fun - point.fun) < limits.fatol)) | move.settled
 
     astronomical = sizes.x > float(np.finfo(new.x.dtype).max) ** 0.45 * reach

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxgd.descent import conjugate
-from jaxgd.descent.method import Point, Trial, first_step
+from jaxgd.descent.method import Move, Point, Trial, first_step
 from jaxgd.descent.methods.trust_region import Plan, State, TrustRegion
 from jaxgd.descent.vectors import largest, length, noise, scalar, select, sums
 from jaxgd.runtime import survey
@@ -38,6 +38,10 @@ class Newton(TrustRegion):
         return Model(
             jnp.ones_like(x0), scalar(0, np.int32), zero, zero + np.inf, scalar(False, bool)
         )
+
+    def update(self, state: State, point: Point, trial: Trial) -> tuple[State, Move]:
+        state, move = super().update(state, point, trial)
+        return state, move._replace(insists=state.model.escaping)
 
     def learn(self, model: Model, trial: Trial, moved: Array) -> tuple[Model, Array]:
         x = trial.point.x
