@@ -78,10 +78,13 @@ def attach(
             (result, primals[1]),
             (changes, nudges),
         )
-        fill = lambda leaf, tangent: zero_from_primal(leaf) if tangent is None else tangent  # noqa: E731
-        return result, jax.tree.map(fill, result, found)
+        return result, jax.tree.map(_or_zero, result, found)
 
     return solution(result._replace(state=None), data, others)._replace(state=result.state)
+
+
+def _or_zero(leaf: Array, tangent: Array | None) -> Any:
+    return zero_from_primal(leaf) if tangent is None else tangent
 
 
 def _tangents(
@@ -185,15 +188,16 @@ def _move(
     if bounds is None and prox is None:
         return _solve(hessian, -d_gradient, success), None
 
-    if penalty is None:
+    if bounds and penalty is None:
         held = constraints.blocks(x, -gradient)
         # Equal bounds hold x at whichever of them the gradient presses on.
-        is_low = (x <= bounds[0]) & ((x < bounds[1]) | (gradient >= 0))  # type: ignore[index]
+        is_low = (x <= bounds[0]) & ((x < bounds[1]) | (gradient >= 0))
         d_step = along(lambda p, _: select(held, select(is_low, *p.constraints.bounds), 0))
         pushed = select(held, 0, -hessian(d_step) - d_gradient)
         u = _solve(lambda u: select(held, u, hessian(select(held, 0, u))), pushed, success)
         return select(held, d_step, u), d_step
 
+    assert penalty
     # Short enough that what is left of the gradient carries x over no kink.
     probe = noise(x)
     rate = jnp.minimum(long_rate(x, gradient, penalty(x)), length(probe) / length(hessian(probe)))

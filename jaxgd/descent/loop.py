@@ -204,15 +204,14 @@ class Descent(NamedTuple):
         next_x = select(probing & (phase == PROBE), self.constraints.admit(probe_x), point.x)
         next_x = select(phase == PROPOSAL, self.method.propose(method_state, point.x), next_x)
         next_x = select(phase == FALLBACK, state.fallback[1], next_x)
+        grace = select(refuted, 8 * times + state.nit // 8, 0)
         return state._replace(
             next_x=select(state.paused, next_x, state.next_x),
             phase=phase,
             paused=phase == NOTHING,
             status=status,
             method=self.method.rescale(method_state, finding.sizes, restarts),
-            watch=stopping.pardon(
-                watch, refuted | escapes, select(refuted, 8 * times + state.nit // 8, 0)
-            ),
+            watch=stopping.pardon(watch, refuted | escapes, grace),
             fallback=fallback,
             probe=select(probing, probed, state.probe),
             snag=select(refuted, Snag(point.fun, watch.travel, times), snag),

@@ -42,10 +42,8 @@ class Problem:
         objective = loss.objective
         if options.method == "pattern":
             pattern.check_size(objective.size)
-        limits, box = (
-            arguments.limits(options, objective.size, objective.dtype, objective.eps),
-            None,
-        )
+        limits = arguments.limits(options, objective.size, objective.dtype, objective.eps)
+        box = None
         if options.bounds is not None:
             box, is_valid = bounds.box(options.bounds, loss.x)
             limits = limits._replace(valid=limits.valid & is_valid)

@@ -38,20 +38,16 @@ def resume(
             "afresh from result.x."
         )
     # The caller may have changed the data, the constraints or result.x since.
-    now, then, watch = (
-        descent.visit(select(_is_near(x0, fresh.next_x), x0, fresh.next_x)),
-        state.point,
-        state.watch,
-    )
+    now = descent.visit(select(_is_near(x0, fresh.next_x), x0, fresh.next_x))
+    then, watch = state.point, state.watch
     limits, earlier = descent.limits, saved.limits
     same_bounds = jax.tree.map(lambda a, b: (a == b).all(), box, saved.box)
     in_place = jnp.array([(now.x == then.x).all(), *jax.tree.leaves(same_bounds)]).all()
 
     def is_same(share: float, fun: Any, jac: Any) -> Array:
         same_fun = abs(now.fun - then.fun) <= share * (abs(then.fun) + fun)
-        return (
-            in_place & same_fun & (length(now.jac - then.jac) <= share * (length(then.jac) + jac))
-        )
+        same_jac = length(now.jac - then.jac) <= share * (length(then.jac) + jac)
+        return in_place & same_fun & same_jac
 
     # A finished run stands only if nothing has changed. One that goes on by the gradient corrects
     # itself, and so can allow for a loss that rounds differently in this program than in the last.

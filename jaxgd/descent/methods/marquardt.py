@@ -50,9 +50,8 @@ class Marquardt(TrustRegion):
         """At a minimum the residuals are at right angles to each column, or are mere rounding."""
         norms, model = _column_norms(point), state.model
         slack = 0.01 * lax.sqrt(2 * point.fun) + 64 * self.eps * length(norms * point.x)
-        objects = (
-            wanted & (abs(point.jac) > slack * norms).any() & (point.fun < 0.999 * model.doubted)
-        )
+        has_gained = point.fun < 0.999 * model.doubted
+        objects = wanted & has_gained & (abs(point.jac) > slack * norms).any()
         model = model._replace(doubted=select(objects, point.fun, model.doubted))
         return state._replace(model=model), objects
 
@@ -81,14 +80,13 @@ class Marquardt(TrustRegion):
             is_over = ~(excess > 0.1) & ~((excess < -0.25) & (search.damping > 0))
             better = jnp.maximum(damping + excess * squared / slope, 0)
             step = step * jnp.minimum(1.1 / (excess + 1), 1) + fixed
+            damping = select(is_over, search.damping, better)
             if bounds:
                 room = [(bound - x) * norms for bound in bounds]
                 crosses = is_over & ~pinned & ((step < room[0]) | (step > room[1]))
                 step, pinned = select(crosses, jnp.clip(step, *room), step), pinned | crosses
-                return Search(
-                    select(is_over, damping, better), step, pinned, is_over & ~crosses.any()
-                )
-            return Search(select(is_over, search.damping, better), step, pinned, is_over)
+                is_over &= ~crosses.any()
+            return Search(damping, step, pinned, is_over)
 
         search = Search(model.damping, jnp.zeros_like(x), held, ~wanted)
         search = lax.fori_loop(0, _ROUNDS, lambda _, s: when(~s.is_over, refine, s), search)

@@ -22,6 +22,7 @@ from jaxgd.descent.vectors import once, scalar, select, sums
 from jaxgd.runtime.staging import trace
 
 _GROWTH, _FIRST_GROWTH = 1.05, 8.0  # of the rate, per step
+_MOST_STRAIN = 1.3  # rate × curvature; with full momentum, steps grow without end from 4/3
 _MOST_TRIALS = 40
 
 
@@ -66,23 +67,17 @@ class Accelerated(Method):
         # A projection misses its set by a rounding, which counts where the gradient presses on it.
         noise = rounding(point, state.first_fun, sizes, self.eps) + 8 * self.eps * lever
         gain = point.fun - new.fun
-        is_better = trial.finite & ((gain > noise) | ((gain >= -noise) & (strain <= 1.3)))
+        is_better = trial.finite & ((gain > noise) | ((gain >= -noise) & (strain <= _MOST_STRAIN)))
         accepted = once(trial.is_proposal & is_better)
         rejected = trial.is_proposal & ~accepted
         backtracks = rejected & (state.run < 2)  # otherwise the momentum may be to blame
         failed = backtracks & ((sizes.step <= self.eps * sizes.x) | (state.trials >= _MOST_TRIALS))
 
-        allowed = select(trial.finite, 1 / jnp.maximum(strain, 1 / _FIRST_GROWTH), 0)
-        most = select(backtracks, 0.5, select(strain < 0, 2, state.growth))
-        rate = state.rate * jnp.clip(
-            allowed, select(state.run < 2, scalar(0.05, y.dtype), 0.5), most
-        )
-        growth = select(rate < state.rate * state.growth, _GROWTH, state.growth)
+        rate, growth = _next_rate(state, strain, trial.finite, backtracks)
         run = select(once(accepted & (onward >= 0)), state.run + 1, 0)
         # Too long a step is no fault of the momentum, so the same y gets another try.
-        retries = once(
-            rejected & trial.finite & (strain > 1.3) & (state.trials < 2) & (state.run > 1)
-        )
+        was_too_long = rejected & trial.finite & (strain > _MOST_STRAIN)
+        retries = once(was_too_long & (state.trials < 2) & (state.run > 1))
         run = select(retries, state.run, run)
         rate, growth, first_fun = select(
             trial.is_start,
@@ -107,6 +102,17 @@ class Accelerated(Method):
         trials = select(rejected & ~failed, state.trials + 1, 0)
         updated = State(proposal, (y, gradient), rate, growth, run, trials, first_fun, learnt)
         return select(trial.is_start | trial.is_proposal, updated, state), Move(accepted, failed)
+
+
+def _next_rate(
+    state: State, strain: Array, finite: Array, backtracks: Array
+) -> tuple[Array, Array]:
+    """The rate that the curvature allows, if that is not too far from the last; and its growth."""
+    allowed = select(finite, 1 / jnp.maximum(strain, 1 / _FIRST_GROWTH), 0)
+    least = select(state.run < 2, scalar(0.05, strain.dtype), 0.5)
+    most = select(backtracks, 0.5, select(strain < 0, 2, state.growth))
+    rate = state.rate * jnp.clip(allowed, least, most)
+    return rate, select(rate < state.rate * state.growth, _GROWTH, state.growth)
 
 
 @dataclass
