@@ -10,6 +10,7 @@ from jaxgd.runtime.looping import when
 
 # Up to this many columns a loop beats a call to LAPACK, and fits into one kernel.
 MOST_BY_LOOP = 24
+_THIN = 8  # columns; XLA's matrix product on a CPU is several times slower on so few
 _LARGE = 2**13  # numbers; too many for one kernel anyway
 
 
@@ -17,8 +18,11 @@ def factor(columns: Array) -> Array:
     """R, (n, n), with RᵀR = JᵀJ. `columns` is Jᵀ, (n, m)."""
     if columns.size < _LARGE:
         return _by_orthogonalising(columns)
-    # JᵀJ takes one pass over J rather than n, and will do if no column nearly repeats the others.
-    gram = product(columns, columns.T)
+    # JᵀJ only reads J, never rewrites it, and will do if no column nearly repeats the others.
+    if len(columns) <= _THIN:
+        gram = lax.map(lambda column: product(columns, column), columns)
+    else:
+        gram = product(columns, columns.T)
     quick = jnp.linalg.cholesky(gram, upper=True)
     will_do = (jnp.diag(quick) ** 2 > np.finfo(gram.dtype).eps ** (1 / 3) * jnp.diag(gram)).all()
     return when(~will_do, lambda _, columns: _by_orthogonalising(columns), quick, columns)

@@ -152,3 +152,13 @@ def test_a_failed_fit_has_no_standard_errors():
 def test_bad_input(residuals, size, options, reason):
     with pytest.raises((TypeError, ValueError), match=reason):
         least_squares(residuals, np.ones(size), **options)
+
+
+@pytest.mark.parametrize("size", [3, 10], ids=["independent", "nearly dependent"])
+def test_many_rows(size):
+    times = np.linspace(0, 1, 5000)
+    rows, y = np.vander(times, size), np.sin(9 * times) + np.cos(999 * times)
+    fit, (w, covariance) = least_squares(linear, np.zeros(size), (rows, y)), classical(rows, y)
+    assert fit.success
+    np.testing.assert_allclose(fit.x, w, rtol=1e-5)
+    np.testing.assert_allclose(fit.covariance, covariance, rtol=1e-6)
