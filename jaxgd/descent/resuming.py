@@ -60,7 +60,9 @@ def resume(
     is_done &= (limits.tol == earlier.tol) & (limits.fatol == earlier.fatol)
     goes_on = is_done | (was_cut & (is_close if descent.method.uses_gradient else is_exact))
 
-    state = state._replace(point=now)
+    # Even a rounding would send the run another way, so the old figures stay if they can.
+    is_rounding = is_same(descent.eps**0.75, 0, descent.eps**0.2 * length(watch.peak))
+    state = state._replace(point=select(is_rounding, then._replace(aux=now.aux), now))
     state = select(is_done | (state.nit >= limits.maxiter), state, _reopened(descent, state))
     state = select(goes_on, state, fresh._replace(nit=state.nit, nfev=state.nfev))
     if recording:
