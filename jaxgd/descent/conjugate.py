@@ -21,9 +21,7 @@ _MOST_ITERATIONS = 10_000
 _MOST_FORMED = 128  # up to this size, all the products at once cost less than a solve by CG
 _EVEN = 1000  # a lesser ratio of rows is not worth the noise that correcting it brings
 _PROBES = 4  # random products, from which the length of each row is estimated
-ROUNDS = np.int32(
-    6
-)  # of equilibration from nothing; each halves the digits by which the rows differ
+ROUNDS = np.int32(6)  # of a first equilibration; each halves the digits by which the rows differ
 
 
 class Solution(NamedTuple):

@@ -18,7 +18,6 @@ from jaxgd.descent.vectors import Shapes, length, scalar, select, unflatten
 
 _MOST_ROWS = 2**17
 _MOST_NUMBERS = 2**23  # in the buffer of points
-_NONE = np.int32(0)
 
 
 class Track(NamedTuple):
@@ -39,13 +38,13 @@ def rows_for(maxiter: Any, exact: bool) -> int:
     return min(int(maxiter) + 1 if exact else 1 << max(int(maxiter), 1023).bit_length(), _MOST_ROWS)
 
 
-def init(x0: Array, rows: int, origin: Any = _NONE) -> Recording:
+def init(x0: Array, rows: int) -> Recording:
     def track(rows: int, width: int) -> Track:
         return Track(jnp.zeros(((rows | 1) + 2, width), x0.dtype), scalar(1, np.int32))
 
     affordable = _MOST_NUMBERS // x0.size
     points = track(min(rows, affordable), x0.size) if affordable >= 4 else None
-    return Recording(track(rows, 3), points, origin)
+    return Recording(track(rows, 3), points, scalar(0, np.int32))
 
 
 def record(
