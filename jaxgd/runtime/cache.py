@@ -1,13 +1,13 @@
 """The one compile cache. Its keys are programs without data, so it keeps no data alive."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import jax
 
 from jaxgd.runtime.program import Program
-from jaxgd.runtime.staging import is_tracing, stage, trace
+from jaxgd.runtime.staging import Function, is_tracing, stage, trace
 
 Compiled = TypeVar("Compiled")
 
@@ -21,6 +21,21 @@ def compiled(
     if all(program.self_contained for program in programs):
         return _remembered(build, structure)
     return build(structure)
+
+
+def call(fun: Callable[..., Any], *inputs: Any, options: Mapping[str, Any] = {}) -> Any:
+    """`jit(fun)(*inputs)`, where `inputs` may hold a `Function`. `options` are for XLA."""
+    nodes = jax.tree.leaves(inputs, is_leaf=lambda node: isinstance(node, Function))
+    programs = [node.program for node in nodes if isinstance(node, Function)]
+    key = fun, tuple(options.items()), jax.tree.structure(inputs)
+    return compiled(_jitted_function, key, programs)(*inputs)
+
+
+def _jitted_function(key: tuple[Any, ...]) -> Callable[..., Any]:
+    fun, options, _ = key
+    # A new wrapper, so that JAX forgets what it compiled when this cache does.
+    wrapper = functools.wraps(fun)(lambda *inputs: fun(*inputs))
+    return jax.jit(wrapper, compiler_options=dict(options))
 
 
 def call_compiled(fun: Callable[..., Any], point: Any, change: Any) -> Any:

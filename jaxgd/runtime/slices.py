@@ -11,9 +11,9 @@ _MOST_OVERHEAD = 0.2
 _MOST_PASSES = 10**8
 
 
-def run_in_slices(advance: Callable[[np.int32], bool]) -> None:
+def run_in_slices(advance: Callable[[np.int32], bool], first: int = 1) -> None:
     """Call `advance(passes)`, which waits for its work, until it says that nothing is left."""
-    passes, running, overhead = 1, True, _MOST_OVERHEAD
+    passes, running, overhead = first, True, _MOST_OVERHEAD
     while running:
         began = time.perf_counter()
         running = advance(np.int32(passes))

@@ -7,6 +7,7 @@ their data share one program, and a lambda whose data changed is never answered 
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +39,27 @@ class Staged(NamedTuple):
     operands: list[Any]
     lost_rules: bool  # the program computes the same values, but not the same derivatives
     callbacks: list[Callable[..., Any]]  # the program can call these while they are held here
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Function:
+    """A staged function as a pytree, which `jit` takes as an argument: its data are the leaves."""
+
+    operands: list[Any]
+    program: Program = field(metadata={"static": True})
+    outputs: Any = field(metadata={"static": True})  # their tree
+    callbacks: Fixed = field(metadata={"static": True})  # held here to keep them alive
+
+    @classmethod
+    def of(cls, fun: Callable[..., Any], *examples: Any) -> "Function":
+        jaxpr, outputs = trace(fun, *examples)
+        staged, tree = stage(jaxpr), jax.tree.structure(outputs)
+        handles = Fixed(tuple(map(id, staged.callbacks)), staged.callbacks)
+        return cls(staged.operands, staged.program, tree, handles)
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.outputs.unflatten(self.program.block(self.operands, jax.tree.leaves(inputs)))
 
 
 def is_tracing(*trees: Any) -> bool:

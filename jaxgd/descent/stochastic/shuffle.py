@@ -5,6 +5,8 @@ column by a random amount, and then each line. That is a Feistel network: every 
 so the whole is a permutation, for any number of rows.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -14,28 +16,31 @@ _ROUNDS, _ROUNDS_FOR_FEW = 4, 12
 _SPACING = np.uint32(0x9E3779B9)  # 2³² over the golden ratio
 
 
-def shuffled(places: Array, rows: int, seed: Array, epoch: Array) -> Array:
+def shuffled(places: Array, rows: int | Array, seed: Array, epoch: Array) -> Array:
     """The row at each of `places` in this epoch's order. `seed` is two uint32."""
-    bits = rows.bit_length() // 2
-    width = np.uint32(1 << bits)
-    whole_lines, rest = map(np.uint32, divmod(rows, 1 << bits))
+    count: Any = np.uint32(rows) if isinstance(rows, int) else rows.astype(np.uint32)
+    bits = (
+        np.uint32(rows.bit_length() // 2) if isinstance(rows, int) else (32 - lax.clz(count)) >> 1
+    )
+    width = np.uint32(1) << bits
+    whole_lines, rest = count >> bits, count & (width - 1)
 
     def turn(position: Array, length: Array, salt: Array) -> Array:
         position += (_hash(salt) >> 16) * length >> 16
         return lax.select(position < length, position, position - length)
 
-    def one_round(grid: tuple[Array, Array], salt: Array) -> tuple[tuple[Array, Array], None]:
-        line, column = grid
+    def one_round(number: Array, grid: tuple[Array, Array]) -> tuple[Array, Array]:
+        (line, column), salt = grid, _hash(first + _SPACING * number.astype(np.uint32))
         line = turn(line, whole_lines + (column < rest).astype(np.uint32), column + salt)
         length = width - (width - rest) * (line == whole_lines).astype(np.uint32)
-        return (line, turn(column, length, line - salt)), None
+        return line, turn(column, length, line - salt)
 
-    rounds = lax.iota(np.uint32, _ROUNDS if rows >= _FEW_ROWS else _ROUNDS_FOR_FEW)
     seed = jnp.asarray(seed)  # NumPy would warn of the overflows
     first = _hash(_hash(_hash(seed[0] + _SPACING) ^ seed[1]) + epoch.astype(np.uint32))
     places = places.astype(np.uint32)
     grid = places >> bits, places & (width - 1)
-    (line, column), _ = lax.scan(one_round, grid, _hash(first + _SPACING * rounds))
+    rounds = _ROUNDS + (_ROUNDS_FOR_FEW - _ROUNDS) * (rows < _FEW_ROWS)
+    line, column = lax.fori_loop(0, rounds, one_round, grid)
     return (line << bits | column).astype(np.int32)
 
 

@@ -1,0 +1,301 @@
+"""What the linear regressor and classifier share: from a call of `fit` to `jaxgd.linear`, and back."""
+
+import contextlib
+import copy
+import warnings
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, check_random_state
+
+from jaxgd import linear
+from jaxgd.descent.result import Status
+from jaxgd.estimators import tables
+from jaxgd.linear import Data, Fit, Model
+from jaxgd.linear.data.features import SMALL
+from jaxgd.linear.plan import Settings
+
+_FAULTS = {
+    Status.DIVERGED: (
+        "The fit diverged: its steps are too long for this data. Lower learning_rate (or the "
+        "optimizer's rate), set standardize=True, or give no rate and let the solver find one."
+    ),
+    Status.UNBOUNDED: "The loss falls without end. Check its sign and the order of its arguments.",
+    Status.START_NOT_FINITE: (
+        "The loss is not finite where the fit starts. Check that it is defined for these targets "
+        "and for any raw score, and that float32 data does not overflow."
+    ),
+    Status.LOSS_NOT_FINITE: "The loss is not finite for some scores. It must take any raw score.",
+    Status.GRADIENT_NOT_FINITE: (
+        "The loss's gradient is not finite. The usual cause is sqrt or a power at zero, or NaN in "
+        "the unused branch of jnp.where."
+    ),
+}
+_DOUBTS = {
+    Status.OUT_OF_STEPS: (
+        "The fit ran out of steps before it reached the optimum. Raise max_iter or tol, or use "
+        "solver='auto' with no learning_rate."
+    ),
+    Status.STALLED: (
+        "The fit made no more progress, but could not be shown optimal. Try float64 data, "
+        "solver='auto' with no learning_rate, or a smoother loss."
+    ),
+}
+
+
+@dataclass(eq=False, repr=False)
+class LinearModel(BaseEstimator):
+    """The parameters are described in `LinearRegressor`."""
+
+    loss: Any = "squared_error"
+    solver: str = "auto"
+    _: KW_ONLY
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    fit_intercept: bool = True
+    standardize: bool | None = None
+    learning_rate: Any = None
+    optimizer: Any = None
+    batch_size: int | None = None
+    shuffle: bool = True
+    max_iter: int | None = None
+    tol: float | None = None
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    warm_start: bool = False
+    progress: bool = False
+    random_state: Any = None
+    devices: Any = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model. If this raises, an earlier fit is left as it was.
+
+        Args:
+            X: An array, a list of rows, a pandas or polars table, or a SciPy sparse matrix.
+            y: The targets.
+            sample_weight: One for each row. Only their ratios matter.
+            offset: Added to the raw scores, such as the logarithm of an exposure.
+            X_val: With `y_val` and the rest, rows on which to stop early.
+        """
+        given = Data(X_val, y_val, sample_weight_val, offset_val)
+        with self._draft() as draft:
+            (fit,) = draft._solve(Data(X, y, sample_weight, offset), given, [self.alpha])
+            draft._keep(fit)
+        _warn(fit)
+        return self
+
+    def path(
+        self, X: Any, y: Any, alphas: Any, sample_weight: Any = None, offset: Any = None
+    ) -> list[Self]:
+        """A fitted copy of this estimator for each of `alphas`. Each starts from the next larger."""
+        draft, models = clone(self), []
+        fits = draft._solve(Data(X, y, sample_weight, offset), Data(None, None), alphas)
+        for alpha, fit in zip(alphas, fits, strict=True):
+            models.append(copy.copy(draft).set_params(alpha=alpha))
+            models[-1]._keep(fit)
+            _warn(fit)
+        return models
+
+    def _partial_fit(self, data: Data, **fresh: Any) -> Self:
+        with self._draft() as draft:
+            is_fitted = hasattr(self, "coef_")
+            vars(draft).update(fresh)
+            data = draft._read(data, reset=not is_fitted, finds_classes=False)
+            earlier = None
+            if is_fitted:
+                earlier = Fit(self._model(), *[None] * 6, self._memory)  # type: ignore[call-arg]
+            # Always float64, so that no chunk's type can round off what the others taught.
+            with jax.enable_x64(True):
+                settings = draft._settings(check_random_state(self.random_state))
+                fit = linear.update(earlier, *data, dtype=np.float64, **settings)
+            draft._check(fit, data)
+            curve = np.append(getattr(self, "loss_curve_", []), fit.fun)
+            draft._keep(fit._replace(curve=np.append(np.nan, curve), nit=len(curve)))
+        return self
+
+    @contextlib.contextmanager
+    def _draft(self) -> Iterator[Self]:
+        """A copy to work on, which becomes this estimator only if all goes well."""
+        draft = copy.copy(self)
+        yield draft
+        self.__dict__ = draft.__dict__
+
+    def _solve(self, data: Data, given: Data, alphas: Any) -> list[Fit]:
+        is_warm = bool(self.warm_start) and hasattr(self, "coef_")
+        start, classes = (
+            (self._model(), getattr(self, "classes_", None)) if is_warm else (None, None)
+        )
+        data, random = (
+            self._read(data, reset=not is_warm, finds_classes=True),
+            check_random_state(self.random_state),
+        )
+        if classes is not None and not np.array_equal(classes, self.classes_):
+            raise ValueError(
+                f"A warm start needs the earlier classes, {classes}, but y holds {self.classes_}."
+            )
+        validation = None
+        if any(part is not None for part in given):
+            if given.X is None or given.y is None:
+                raise ValueError("Rows to validate on need both X_val and y_val.")
+            validation = self._read(given, reset=False, finds_classes=False)
+            tables.require_finite(self, validation.X, "X_val")
+        elif self.early_stopping:
+            data, validation = self._hold_out(data, random)
+
+        dtype = _precision(data)
+        with jax.enable_x64(dtype == np.float64):
+            X, y, *rest = data
+            fits = linear.path(
+                X,
+                y,
+                alphas,
+                *rest,
+                start=start,
+                validation=validation,
+                dtype=dtype,
+                **self._settings(random),
+            )
+        each = [
+            jax.tree.map(lambda leaf, i=i: np.array(leaf[i]), fits) for i in range(len(fits.fun))
+        ]
+        for fit in each:
+            self._check(fit, data)
+        return each
+
+    def _read(self, data: Data, reset: bool, finds_classes: bool) -> Data:
+        if data.y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        X = tables.features(self, data.X, reset)
+        if X.shape[0] * X.shape[1] <= 4 * SMALL:  # a larger one is searched only if its fit fails
+            tables.require_finite(self, X)
+        y = self._targets(data.y, finds_classes)
+        weights, offset = (tables.numbers(getattr(data, name), name) for name in Data._fields[2:])
+        weights, offset = (
+            a if a is None or a.ndim else np.full(X.shape[0], a) for a in (weights, offset)
+        )
+        X, y, weights, offset = linear.intake.arrays(Data(X, y, weights, offset))
+        return Data(X, y, self._weights(y, weights, finds_classes), offset)
+
+    def _settings(self, random: np.random.RandomState) -> dict[str, Any]:
+        if self.devices not in (None, 1) and not (
+            self.devices == "all" and jax.device_count() == 1
+        ):
+            raise ValueError(f"devices is {self.devices!r}, but a fit can use only one device.")
+        shared = {name: value for name, value in vars(self).items() if name in Settings._fields}
+        classes = len(self.classes_) if is_classifier(self) else None
+        key = random.randint(2**32, size=2, dtype=np.uint32)
+        return shared | {
+            "n_classes": classes,
+            "patience": self.n_iter_no_change,
+            "key": key,
+            "history": True,
+        }
+
+    def _hold_out(self, data: Data, random: np.random.RandomState) -> tuple[Data, Data]:
+        """Split the rows by their weights, so that X is not copied. Each class keeps its share."""
+        share = self.validation_fraction
+        if not 0 < share < 1:
+            raise ValueError(f"validation_fraction must be between 0 and 1, but is {share}.")
+        weights = np.ones(len(data.y)) if data.sample_weight is None else data.sample_weight
+        rows = random.permutation(np.flatnonzero(weights))
+        groups = data.y[rows] if is_classifier(self) else np.zeros(len(rows), np.int32)
+        order = np.argsort(groups, kind="stable")
+        is_due = np.diff(np.floor(share * np.arange(len(rows) + 1) + 0.5)) > 0
+        is_due &= np.diff(groups[order], prepend=-1) == 0  # the first of each class stays
+        if not is_due.any():
+            raise ValueError(
+                f"{len(rows)} sample(s) are too few to hold out a share of {share} for early stopping."
+            )
+        is_held = np.zeros(len(weights), bool)
+        is_held[rows[order][is_due]] = True
+        return data._replace(sample_weight=weights * ~is_held), data._replace(
+            sample_weight=weights * is_held
+        )
+
+    def _check(self, fit: Fit, data: Data) -> None:
+        is_finite = all(np.isfinite(part).all() for part in fit.model)
+        if fit.success and is_finite:
+            return
+        tables.require_finite(self, data.X)
+        if (status := Status(int(fit.status))) not in _DOUBTS or not is_finite:
+            raise ValueError(_FAULTS.get(status, _FAULTS[Status.START_NOT_FINITE]))
+
+    def _keep(self, fit: Fit) -> None:
+        self._keep_model(fit.model)
+        self.n_iter_, self._memory = int(fit.nit), fit.memory
+        curves = fit.curve, fit.validation_curve
+        self.loss_curve_, self.validation_curve_ = (
+            None if curve is None else curve[1 : self.n_iter_ + 1].copy() for curve in curves
+        )
+
+    def _scores(self, X: Any, offset: Any) -> np.ndarray:
+        """In NumPy, which needs no compilation and no copy of X."""
+        check_is_fitted(self)
+        X, (coef, intercept) = tables.features(self, X, reset=False), self._model()
+        step = X.shape[0] if hasattr(X, "tocsr") else max(SMALL // X.shape[1], 1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            slabs = (
+                [X] if step >= X.shape[0] else (X[i : i + step] for i in range(0, X.shape[0], step))
+            )
+            scores = np.concatenate([slab @ coef.T for slab in slabs]) + intercept
+        if not np.isfinite(scores).all():
+            tables.require_finite(self, X)
+        if (offset := tables.numbers(offset, "offset")) is None:
+            return scores
+        if offset.shape not in ((), scores.shape[:1], scores.shape):
+            raise ValueError(f"X has {len(scores)} rows, but offset has shape {offset.shape}.")
+        return (scores.T + offset.T).T
+
+    def _targets(self, y: Any, finds_classes: bool) -> np.ndarray:
+        return tables.numbers(y, "y")
+
+    def _weights(self, y: np.ndarray, weights: Any, is_whole: bool) -> Any:
+        return weights
+
+    def _model(self) -> Model:
+        return Model(self.coef_, np.asarray(self.intercept_))
+
+    def _keep_model(self, model: Model) -> None:
+        self.coef_, self.intercept_ = model.coef, model.intercept[()]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _precision(data: Data) -> Any:
+    """float32 for dense float32 features, unless it would round off what the targets hold."""
+    if hasattr(data.X, "tocsr") or data.X.dtype.kind != "f" or data.X.dtype.itemsize > 4:
+        return np.float64
+    if data.y.dtype.kind != "f":
+        return np.float32
+    some = data.y[:: max(len(data.y) // 4096, 1)].astype(np.float64)
+    size, spread = abs(some).max(axis=0), some.std(axis=0)
+    return (
+        np.float32 if np.all((size < 1e3 * spread) & (size < 1e9) & (size > 1e-9)) else np.float64
+    )
+
+
+def _warn(fit: Fit) -> None:
+    if not fit.success:
+        warnings.warn(_DOUBTS[Status(int(fit.status))], ConvergenceWarning, stacklevel=3)

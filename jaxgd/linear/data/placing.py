@@ -1,0 +1,93 @@
+"""Put the user's arrays on the device, padded, in one copy."""
+
+import contextlib
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxgd.linear.data import disk
+from jaxgd.linear.data.features import SMALL, Dense, Features
+from jaxgd.linear.data.sparse import Sparse
+from jaxgd.runtime.staging import is_tracing
+
+MOST_ROWS = MOST_ENTRIES = 2**31 - 2**28
+_ALIGNMENT = 64  # bytes; JAX takes an array so aligned without copying it
+_SLAB = 2**16  # numbers copied at a time, which keeps a transposition in the cache
+_THREADS = 4
+_FEW_COLUMNS, _AFFORDABLE = 128, 2**33  # of a sparse matrix; rows × columns²
+
+
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def features(matrix: Any, dtype: np.dtype, held: contextlib.ExitStack) -> Features:
+    """They can be read until `held` is closed."""
+    rows, columns = matrix.shape
+    if rows > MOST_ROWS:
+        raise ValueError(f"X has {rows:,} rows, but the limit is {MOST_ROWS:,}.")
+    if is_sparse(matrix):
+        return _sparse(matrix.tocsr(), dtype)
+    if isinstance(matrix, jax.Array) or is_tracing():
+        return Dense(jnp.asarray(matrix, dtype))
+    size = capacity(rows, least=min(SMALL // 2 // columns, 2**14))
+    if disk.is_on_disk(matrix):
+        return held.enter_context(disk.opened(matrix, size, dtype))
+    return Dense(padded(matrix, size, dtype))
+
+
+def capacity(count: int, least: int) -> int:
+    """`count`, rounded up by at most an eighth, or else to about `least`."""
+    unit = 1 << max(count.bit_length() - 4, least.bit_length() - 1, 0)
+    return -(-max(count, 1) // unit) * unit
+
+
+def padded(array: Any, rows: int, dtype: Any) -> jax.Array:
+    if isinstance(array, jax.Array):
+        return jnp.pad(array.astype(dtype), [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))
+    # JAX's own copy takes eight times as long, for want of the large pages that NumPy asks for.
+    width, size = math.prod(array.shape[1:]), np.dtype(dtype).itemsize
+    raw = np.zeros(rows * width * size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    target = raw[start : start + rows * width * size].view(dtype).reshape(rows, *array.shape[1:])
+    step = max(_SLAB // width, 64)
+
+    def copy(part: range) -> None:
+        with np.errstate(over="ignore"):  # an infinity is reported by the fit
+            for first in part:
+                target[first : min(first + step, len(array))] = array[first : first + step]
+
+    slabs = range(0, len(array), step)
+    if array.size <= 4 * SMALL:
+        copy(slabs)
+    else:
+        share = -(-len(slabs) // _THREADS)
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(copy, (slabs[i : i + share] for i in range(0, len(slabs), share))))
+    return jax.device_put(target)
+
+
+def _sparse(matrix: Any, dtype: np.dtype) -> Sparse:
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    (rows, columns), entries = matrix.shape, int(matrix.nnz)
+    if entries > MOST_ENTRIES:
+        raise ValueError(f"X has {entries:,} entries, but the limit is {MOST_ENTRIES:,}.")
+    # Folds differ far more in their entries than in their rows, so these are rounded up further.
+    size, room = capacity(rows, least=2**12), 1 << max(entries, 2**15).bit_length()
+    room = min(room, MOST_ENTRIES)
+    owners = np.repeat(np.arange(rows, dtype=np.int32), np.diff(matrix.indptr))
+    return Sparse(
+        padded(matrix.data[:entries], room, dtype),
+        padded(matrix.indices[:entries], room, np.int32),
+        padded(owners, room, np.int32),
+        padded(np.pad(matrix.indptr, (0, size - rows), "edge"), size + 1, np.int32),
+        shape=(size, columns),
+        row_length=-(-room // size),
+        gives_dense_blocks=columns <= _FEW_COLUMNS or size * columns**2 <= _AFFORDABLE,
+    )

@@ -1,0 +1,82 @@
+"""Features with their targets, weights and offsets, and sums over all of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxgd.linear.data.features import Block, Features, Frame, along_rows, cut, take
+
+
+class Rows(NamedTuple):
+    block: Block
+    targets: Array
+    weights: Array
+    offsets: Array | None
+
+    def scores(self, x: Array) -> Array:
+        """`x` is (columns + 1, *score), with the intercept last."""
+        scores = self.block.times(x[:-1]) + x[-1]
+        return scores if self.offsets is None else scores + self.offsets
+
+    def weigh(self, values: Array) -> Array:
+        """A row without weight counts for nothing, even if its loss is not finite."""
+        weights = along_rows(self.weights, values)
+        return jnp.where(weights > 0, weights * values, 0)
+
+    def pull_back(self, slopes: Array) -> Array:
+        """From the slopes at the scores to the gradient at x."""
+        return jnp.concatenate([self.block.transposed(slopes), slopes.sum(axis=0)[None]])
+
+
+class Table(NamedTuple):
+    """Padded with rows of no weight, so that tables of about one size share compiled code."""
+
+    features: Features
+    targets: Array  # (rows, ...)
+    weights: Array  # (rows,); their mean is 1, without the padding
+    offsets: Array | None  # (rows, *score)
+    count: Array  # of rows, without the padding
+
+    @property
+    def columns(self) -> int:
+        return self.features.shape[1]
+
+    def take(self, rows: Array, frame: Frame | None) -> Rows:
+        rest = jax.tree.map(lambda array: take(array, rows), self[1:4])
+        return Rows(self.features.take(rows, frame), *rest)
+
+    def mean(self, sums: Callable[[Rows], Any], frame: Frame | None, stride: Any = None) -> Any:
+        """The weighted mean of what `sums` adds up, over all blocks or every `stride`-th."""
+        size, stride = self.features.block_rows, np.int32(1) if stride is None else stride
+
+        @jax.jit
+        def of_block(table: Table, number: Array) -> Any:
+            wanted = number * stride * size
+            first = jnp.minimum(wanted, len(table.weights) - size)
+            targets, weights, offsets = jax.tree.map(lambda a: cut(a, first, size), table[1:4])
+            if len(table.weights) % size:  # the last block overlaps the one before
+                weights = jnp.where(first + lax.iota(np.int32, size) >= wanted, weights, 0)
+            rows = Rows(table.features.cut(first, size, frame), targets, weights, offsets)
+            return weights.sum(), sums(rows)
+
+        def add(number: Array, totals: Any) -> Any:
+            return jax.tree.map(jnp.add, totals, of_block(self, number))
+
+        zeros = jax.tree.map(jnp.zeros_like, of_block.eval_shape(self, np.int32(0)))
+        weight, totals = lax.fori_loop(np.int32(0), self.blocks(stride), add, zeros)
+        return jax.tree.map(lambda total: total / weight, totals)
+
+    def blocks(self, stride: Any) -> Array:
+        return (self.count - 1) // (stride * self.features.block_rows) + 1
+
+    def sample(self, stride: Any) -> tuple[Array, Callable[[Array], Array]]:
+        """How many rows lie in every `stride`-th block, and the row at each place among them."""
+        if stride is None:
+            return self.count, lambda places: places
+        size, before = self.features.block_rows, self.blocks(stride) - 1
+        count = before * size + jnp.minimum(self.count - before * stride * size, size)
+        return count, lambda places: places + places // size * size * (stride - 1)

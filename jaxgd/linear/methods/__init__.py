@@ -1,0 +1,1 @@
+"""Methods for the descent loop that are particular to linear models."""

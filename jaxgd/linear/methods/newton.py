@@ -1,0 +1,233 @@
+"""Newton's method on a Hessian from a sample of the rows, and the test of optimality that it gives.
+
+The fall that a full step predicts is the gap between the objective and its minimum. The sample
+grows whenever that gap closes slowly. Steps are damped by `caution` times the gradient's length,
+which bounds them where there is no curvature, and vanishes at the minimum.
+
+Given a `mover`, its epochs take the place of Newton's steps, and are judged in the same way.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import cho_solve
+
+from jaxgd.descent.method import Method, Move, Point, Trial
+from jaxgd.descent.vectors import length, once, product, scalar, select
+from jaxgd.linear.methods import lasso
+from jaxgd.linear.objective import Figures, Objective
+from jaxgd.linear.origin import Origin
+from jaxgd.linear.whitening import backward, forward
+
+_FAST = 0.1  # the gap after a step, over the gap before
+_MOST_REJECTIONS = 30
+_ROUNDING = 64  # of a mean over many blocks, in units of its last place
+
+
+class Curvature(NamedTuple):
+    """What a mover may know of the objective at the current point."""
+
+    basis: Array
+    hessian: Array  # in the basis, damped; only its diagonal if x is large
+    pace: Array  # 1, or less after epochs that were rejected
+
+
+class Mover(Protocol):
+    is_safeguarded: bool  # an epoch that raises the objective is undone
+
+    def init(self, x0: Array) -> Any: ...
+
+    def move(self, state: Any, point: Point, curvature: Curvature) -> tuple[Any, Array]: ...
+
+
+class State(NamedTuple):
+    proposal: Array
+    hessian: Array
+    stride: Array  # of the Hessian's sample
+    is_stale: Array
+    caution: Array
+    pace: Array
+    gap: Array
+    predicted: Array  # the fall that the proposal should bring
+    reach: Array  # the length of Newton's step, in the basis
+    rejections: Array
+    steps: Array
+    is_stalled: Array
+    mover: Any
+
+
+@dataclass
+class Newton(Method):
+    objective: Objective
+    origin: Origin
+    basis: Array
+    is_dense: bool  # the whole Hessian is affordable
+    width: Any  # of the smoothing
+    stride: Any  # of the Hessian's first sample
+    least_stride: Any
+    tol: Array
+    maxiter: Array
+    mover: Mover | None
+
+    def init(self, x0: Array) -> State:
+        zero, count = scalar(0, x0.dtype), scalar(0, np.int32)
+        # A whitened parabola's Hessian is known, and its step needs no damping.
+        is_known = self.objective.loss.is_quadratic and self.basis.ndim == 2 and self.is_dense
+        return State(
+            proposal=x0,
+            hessian=jnp.eye(x0.size, dtype=x0.dtype) if self.is_dense else jnp.ones_like(x0),
+            stride=count + 1 if self.stride is None else self.stride,
+            is_stale=scalar(not is_known, bool),
+            caution=zero if is_known else 0.01 / self.origin.spread,
+            pace=zero + 1,
+            gap=zero + np.inf,
+            predicted=zero,
+            reach=zero,
+            rejections=count,
+            steps=count,
+            is_stalled=scalar(False, bool),
+            mover=self.mover and self.mover.init(x0),
+        )
+
+    def propose(self, state: State, x: Array) -> Array:
+        return state.proposal
+
+    def update(self, state: State, point: Point, trial: Trial) -> tuple[State, Move]:
+        gain, share = self._outcome(point, trial.point)
+        is_better = (gain > 0) | (self.mover is not None and not self.mover.is_safeguarded)
+        accepted = once(trial.is_proposal & trial.finite & is_better)
+        rejected = trial.is_proposal & ~accepted
+        here: Point = select(rejected, point, trial.point)
+        state = self._learn(state, gain, share, accepted, rejected)
+
+        def measure(_: Array) -> Array:
+            read = self.objective.hessian if self.is_dense else self.objective.hessian_diagonal
+            return read(
+                here.x, self.basis, self.width, None if self.stride is None else state.stride
+            )
+
+        hessian = lax.cond(state.is_stale & ~rejected, measure, lambda old: old, state.hessian)
+        damped, step, predicted, gap, reach = self._solve(hessian, here, state.caution)
+        if not self.is_dense:  # a diagonal misses narrow valleys, which slow progress betrays
+            gap = jnp.maximum(gap, select(accepted, gain * state.steps, 0))
+            gap = select(trial.is_start & (gap > 0), np.inf, gap)
+        gap = select(rejected, state.gap, gap)
+
+        is_slow = ~(gap < _FAST * state.gap)
+        scale, noise = self._sizes(here, hessian)
+        goal = jnp.maximum(self.tol * scale, 0.03 * abs(Figures(*here.aux).added))
+        converged = (self.tol > 0) & ((gap <= goal) | (is_slow & (gap <= noise)))
+        is_stalled = ~converged & (self.tol > 0) & (state.rejections >= _MOST_REJECTIONS)
+
+        grows = is_slow & (state.stride > self.least_stride) & ~trial.is_start
+        is_far = (gap > 1e-2 * scale) | is_slow | (self.stride is None)
+        is_stale = (
+            grows | (rejected & state.is_stale) | (is_far & (not self.objective.loss.is_quadratic))
+        )
+        stride = select(grows, (state.stride + 1) // 2, state.stride)
+
+        mover, proposal = state.mover, here.x + step
+        if self.mover is not None:
+            curvature, move = Curvature(self.basis, damped, state.pace), self.mover.move
+            is_over = (
+                converged | is_stalled | (state.steps >= self.maxiter) | ~jnp.isfinite(here.fun)
+            )
+            mover, proposal = lax.cond(
+                is_over, lambda s, p, _: (s, p.x), move, mover, here, curvature
+            )
+        state = state._replace(
+            proposal=proposal, hessian=hessian, stride=stride, is_stale=is_stale, gap=gap,
+            predicted=predicted, reach=reach, is_stalled=is_stalled, mover=mover,
+        )  # fmt: skip
+        return state, Move(accepted, rejected, settled=converged | is_stalled)
+
+    def _outcome(self, old: Point, new: Point) -> tuple[Array, Array]:
+        """How far the objective fell, and the share of the step that would have been best."""
+        step, eps = new.x - old.x, np.finfo(old.x.dtype).eps
+        penalty = jnp.sum(self.objective.thresholds * (abs(new.x) - abs(old.x)))
+        before, after = (jnp.sum(p.gradient * step) + penalty for p in (old, new))
+        gain, figures = old.fun - new.fun, Figures(*old.aux)
+        # Where the values differ by rounding alone, the slopes still tell.
+        is_rounding = abs(gain) <= eps * (_ROUNDING * abs(old.fun) + 4 * figures.lever)
+        gain = select(is_rounding, -(before + after) / 2, gain)
+        share = select(after > before, (after + gain) / (after - before), 0)
+        return gain, select(share > 0.1, jnp.minimum(share, 0.5), 0.1)
+
+    def _learn(
+        self, state: State, gain: Array, share: Array, accepted: Array, rejected: Array
+    ) -> State:
+        ratio = gain / state.predicted
+        easing = select(
+            ratio > 0.75, scalar(0.1, gain.dtype), select(ratio > 0.25, scalar(0.5, gain.dtype), 1)
+        )
+        # Such caution allows no longer step than that share of the last.
+        stricter = jnp.maximum(state.caution / share, (1 - share) / (share * state.reach))
+        if self.mover is not None:
+            stricter = jnp.maximum(2 * state.caution, 0.3 / state.reach)
+        stricter = select(
+            jnp.isfinite(stricter), stricter, 10 * state.caution + 1 / self.origin.spread
+        )
+        caution = select(rejected, stricter, state.caution * select(accepted, easing, 1))
+        pace = jnp.minimum(state.pace * select(rejected, scalar(0.4, gain.dtype), 1.5), 1)
+        return state._replace(
+            caution=select(
+                state.caution > 0, jnp.maximum(caution, 1e-6 / self.origin.spread), caution
+            ),
+            pace=pace,
+            rejections=select(rejected, state.rejections + 1, 0),
+            steps=state.steps + (accepted | rejected).astype(np.int32),
+        )
+
+    def _solve(self, hessian: Array, point: Point, caution: Array) -> tuple[Array, ...]:
+        """The damped Hessian, the step, the fall that it predicts, the gap, and the step's length."""
+        objective, basis, eps = self.objective, self.basis, np.finfo(hessian.dtype).eps
+        gradient, thresholds = point.gradient, objective.thresholds
+        held = select(
+            point.x == 0,
+            lasso.shrink(gradient, thresholds),
+            gradient + thresholds * jnp.sign(point.x),
+        )
+        damping = caution * length(backward(basis, gradient if objective.l1 is None else held))
+        diagonal = jnp.diag(hessian) if self.is_dense else hessian
+        floor = 16 * eps * diagonal.max() + np.finfo(hessian.dtype).tiny ** 0.5 * (
+            diagonal.max() + damping == 0
+        )
+        identity = jnp.eye(len(hessian), dtype=hessian.dtype) if self.is_dense else 1
+        damped, gradient = hessian + (damping + floor) * identity, backward(basis, gradient)
+
+        if objective.l1 is None:
+            u = -(
+                cho_solve((jnp.linalg.cholesky(damped), True), gradient)
+                if self.is_dense
+                else gradient / damped
+            )
+            step, penalty = forward(basis, u), 0
+        else:
+            units = objective.for_each_score(basis)
+            x, weights = point.x / units, thresholds * units
+            if self.is_dense:
+                u = lasso.solve(damped, gradient, x, weights)
+            else:
+                u = lasso.shrink(x - gradient / damped, weights / damped) - x
+            step = select(u == -x, -point.x, u * units)
+            penalty = jnp.sum(
+                weights * select(x * (x + u) > 0, jnp.sign(x) * u, abs(x + u) - abs(x))
+            )
+        bend = jnp.sum(u * (product(hessian, u) if self.is_dense else hessian * u))
+        predicted, reach = -jnp.sum(gradient * u) - penalty - bend / 2, length(u)
+        # The slope that only damping has balanced may go on for as far as scores differ.
+        return damped, step, predicted, predicted + damping * reach * self.origin.spread, reach
+
+    def _sizes(self, point: Point, hessian: Array) -> tuple[Array, Array]:
+        """What the gap is measured against, and a gap that no longer matters."""
+        figures, eps = Figures(*point.aux), float(np.finfo(hessian.dtype).eps)
+        curvature = (jnp.diag(hessian) if self.is_dense else hessian).mean()
+        # Unlike the loss, this ignores a constant in it, and outliers that it has given up on.
+        scale = jnp.fmin(abs(point.fun), figures.squared_slope / curvature)
+        if self.width is not None:
+            scale = select(self.width > 0, jnp.minimum(abs(point.fun), self.origin.stake), scale)
+        negligible = jnp.maximum(max(1e-10, eps), 1e-3 * self.tol) * self.origin.stake
+        return scale, 16 * eps * scale + eps * figures.lever + negligible

@@ -1,0 +1,27 @@
+"""Losses of one row, for the linear models. Each is a plain function that JAX differentiates."""
+
+from jaxgd.losses.catalog import (
+    Loss,
+    absolute_error,
+    gamma,
+    hinge,
+    huber,
+    log_loss,
+    poisson,
+    quantile,
+    squared_error,
+    tweedie,
+)
+
+__all__ = [
+    "Loss",
+    "absolute_error",
+    "gamma",
+    "hinge",
+    "huber",
+    "log_loss",
+    "poisson",
+    "quantile",
+    "squared_error",
+    "tweedie",
+]
