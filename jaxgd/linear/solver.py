@@ -104,7 +104,7 @@ def _step(problem: Problem, setup: Setup, run: Run) -> Run:
         state = lax.cond(
             state.paused & (state.status == RUNNING), descent.review, lambda s: s, state
         )
-        status = state.status
+        status = _reconsidered(problem, setup, state)
 
     is_whole = np.True_ if stage.stride is None else stage.stride == 1
     stepped = is_whole & (state.nit > before.nit)
@@ -116,6 +116,19 @@ def _step(problem: Problem, setup: Setup, run: Run) -> Run:
     if plan.smooths or plan.starts_on_a_sample:
         run = _next_stage(problem, setup, run, x, began)
     return run._replace(status=select(has_peaked, int(Status.CONVERGED), run.status))
+
+
+def _reconsidered(problem: Problem, setup: Setup, state: loop.State) -> Array:
+    """The loop's tests are of x, which never settles where classes can be told apart perfectly."""
+    if problem.rule is not None:
+        return state.status
+    point, stake, eps = state.point, setup.origin.stake, float(np.finfo(problem.l2.dtype).eps)
+    is_spent = (abs(point.fun) <= eps**1.25 * stake) & (not problem.loss.is_quadratic)
+    # In whitened coordinates this is about the gap.
+    is_level = jnp.sum(point.jac**2) <= 0.01 * eps**0.5 * stake * jnp.minimum(abs(point.fun), stake)
+    is_level &= (state.status == int(Status.STALLED)) & problem.plan.whitens
+    is_optimal = (problem.tol > 0) & jnp.isfinite(point.jac).all() & (is_spent | is_level)
+    return select(is_optimal, int(Status.PRECISION_LIMIT), state.status)
 
 
 def _next_stage(problem: Problem, setup: Setup, run: Run, x: Array, began: Array) -> Run:

@@ -23,7 +23,7 @@ from jaxgd.linear.origin import Origin
 from jaxgd.linear.whitening import backward, forward
 
 _FAST = 0.1  # the gap after a step, over the gap before
-_MOST_REJECTIONS = 30
+_PATIENCE = 40  # trials without a new low of the objective or the gap
 _ROUNDING = 64  # of a mean over many blocks, in units of its last place
 
 
@@ -53,7 +53,8 @@ class State(NamedTuple):
     gap: Array
     predicted: Array  # the fall that the proposal should bring
     reach: Array  # the length of Newton's step, in the basis
-    rejections: Array
+    lows: Array  # (2,)
+    idle: Array
     steps: Array
     is_stalled: Array
     mover: Any
@@ -86,7 +87,8 @@ class Newton(Method):
             gap=zero + np.inf,
             predicted=zero,
             reach=zero,
-            rejections=count,
+            lows=np.full(2, np.inf, x0.dtype),
+            idle=count,
             steps=count,
             is_stalled=scalar(False, bool),
             mover=self.mover and self.mover.init(x0),
@@ -120,7 +122,10 @@ class Newton(Method):
         scale, noise = self._sizes(here, hessian)
         goal = jnp.maximum(self.tol * scale, 0.03 * abs(Figures(*here.aux).added))
         converged = (self.tol > 0) & ((gap <= goal) | (is_slow & (gap <= noise)))
-        is_stalled = ~converged & (self.tol > 0) & (state.rejections >= _MOST_REJECTIONS)
+        lows = jnp.stack([here.fun, gap])
+        is_lower = lows < state.lows - jnp.stack([noise, gap])
+        idle = select(is_lower.any(), 0, state.idle + 1)
+        is_stalled = ~converged & (self.tol > 0) & (idle >= _PATIENCE)
 
         grows = is_slow & (state.stride > self.least_stride) & ~trial.is_start
         is_far = (gap > 1e-2 * scale) | is_slow | (self.stride is None)
@@ -140,7 +145,7 @@ class Newton(Method):
             )
         state = state._replace(
             proposal=proposal, hessian=hessian, stride=stride, is_stale=is_stale, gap=gap,
-            predicted=predicted, reach=reach, is_stalled=is_stalled, mover=mover,
+            predicted=predicted, reach=reach, lows=select(is_lower, lows, state.lows), idle=idle, is_stalled=is_stalled, mover=mover,
         )  # fmt: skip
         return state, Move(accepted, rejected, settled=converged | is_stalled)
 
@@ -177,7 +182,6 @@ class Newton(Method):
                 state.caution > 0, jnp.maximum(caution, 1e-6 / self.origin.spread), caution
             ),
             pace=pace,
-            rejections=select(rejected, state.rejections + 1, 0),
             steps=state.steps + (accepted | rejected).astype(np.int32),
         )
 
