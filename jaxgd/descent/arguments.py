@@ -15,6 +15,8 @@ DEFAULT_MAXITER = 10_000
 MOST_STEPS = 10**9
 _METHODS = "lbfgs", "gd", "newton", "pattern"
 
+Demand = tuple[Any, Any, str]  # a value, whether it is valid, and what it must be
+
 
 class Options(NamedTuple):
     """As in `minimize`."""
@@ -120,26 +122,38 @@ def limits(options: Options, size: int, dtype: np.dtype, eps: float) -> Limits:
     if rate is not None and not callable(rate):
         rate = as_scalar(rate, "learning_rate")
         checks.append((rate, (rate > 0) & (rate < np.inf), "learning_rate must be positive"))
-    valid: Any = np.True_
-    for value, holds, demand in checks:
-        if is_traced(holds):
-            valid = holds & valid
-        elif not holds:
-            raise ValueError(f"{demand}, but is {value}.")
+    valid = enforce(checks)
     return Limits(tol.astype(dtype), fatol.astype(dtype), maxiter.astype(np.int32), valid)
 
 
+def enforce(demands: list[Demand]) -> Any:
+    """Raise unless each holds. Returns whether those hold that are traced, and cannot raise."""
+    valid: Any = np.True_
+    for value, holds, demand in demands:
+        if is_traced(holds):
+            valid = holds.all() & valid
+        elif not np.all(holds):
+            raise ValueError(f"{demand}, but is {value}.")
+    return valid
+
+
+def is_rule(method: Any) -> bool:
+    """Whether it is an optax transformation."""
+    return callable(getattr(method, "init", None)) and callable(getattr(method, "update", None))
+
+
 def check_method(method: Any, learning_rate: Any, prox: Any) -> None:
-    is_rule = callable(getattr(method, "init", None)) and callable(getattr(method, "update", None))
-    if not is_rule and not (isinstance(method, str) and method in _METHODS):
+    if not is_rule(method) and not (isinstance(method, str) and method in _METHODS):
         raise ValueError(
             f"Unknown method {method!r}. Use {', '.join(map(repr, _METHODS))}, or an optax "
             "transformation such as optax.adam(0.01)."
         )
     if learning_rate is not None and method != "gd":
-        advice = "Give it to the optax transformation" if is_rule else f"{method!r} needs none"
+        advice = (
+            "Give it to the optax transformation" if is_rule(method) else f"{method!r} needs none"
+        )
         raise ValueError(f"learning_rate is for method='gd'. {advice}.")
-    if prox is not None and (is_rule or method not in ("lbfgs", "gd")):
+    if prox is not None and (is_rule(method) or method not in ("lbfgs", "gd")):
         raise ValueError(
             "A proximal step needs a plain gradient step before it, which this method does not "
             "take. With prox, leave method out or use 'gd'."

@@ -1,51 +1,22 @@
-"""What the linear regressor and classifier share: from a call of `fit` to `jaxgd.linear`, and back."""
+"""What the linear regressor and classifier share: from `fit` to `jaxgd.linear`, and back."""
 
 import contextlib
 import copy
-import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from jaxgd import linear
-from jaxgd.descent.result import Status
-from jaxgd.estimators import tables
+from jaxgd.estimators import faults, tables, weights
 from jaxgd.linear import Data, Fit, Model
 from jaxgd.linear.data.features import SMALL
-from jaxgd.linear.plan import Settings
-
-_FAULTS = {
-    Status.DIVERGED: (
-        "The fit diverged: its steps are too long for this data. Lower learning_rate (or the "
-        "optimizer's rate), set standardize=True, or give no rate and let the solver find one."
-    ),
-    Status.UNBOUNDED: "The loss falls without end. Check its sign and the order of its arguments.",
-    Status.START_NOT_FINITE: (
-        "The loss is not finite where the fit starts. Check that it is defined for these targets "
-        "and for any raw score, and that float32 data does not overflow."
-    ),
-    Status.LOSS_NOT_FINITE: "The loss is not finite for some scores. It must take any raw score.",
-    Status.GRADIENT_NOT_FINITE: (
-        "The loss's gradient is not finite. The usual cause is sqrt or a power at zero, or NaN in "
-        "the unused branch of jnp.where."
-    ),
-}
-_DOUBTS = {
-    Status.OUT_OF_STEPS: (
-        "The fit ran out of steps before it reached the optimum. Raise max_iter or tol, or use "
-        "solver='auto' with no learning_rate."
-    ),
-    Status.STALLED: (
-        "The fit made no more progress, but could not be shown optimal. Try float64 data, "
-        "solver='auto' with no learning_rate, or a smoother loss."
-    ),
-}
+from jaxgd.linear.intake import arrays
+from jaxgd.linear.settings import Settings
 
 
 @dataclass(eq=False, repr=False)
@@ -73,6 +44,12 @@ class LinearModel(BaseEstimator):
     random_state: Any = None
     devices: Any = None
 
+    if TYPE_CHECKING:
+        coef_: Any
+        intercept_: Any
+        classes_: Any
+        _fit: Fit  # for `partial_fit` to go on from
+
     def fit(
         self,
         X: Any,
@@ -98,36 +75,34 @@ class LinearModel(BaseEstimator):
         with self._draft() as draft:
             (fit,) = draft._solve(Data(X, y, sample_weight, offset), given, [self.alpha])
             draft._keep(fit)
-        _warn(fit)
+        faults.warn(int(fit.status))
         return self
 
     def path(
         self, X: Any, y: Any, alphas: Any, sample_weight: Any = None, offset: Any = None
     ) -> list[Self]:
-        """A fitted copy of this estimator for each of `alphas`. Each starts from the next larger."""
+        """A fitted copy of this estimator for each of `alphas`, each started from the last."""
         draft, models = clone(self), []
         fits = draft._solve(Data(X, y, sample_weight, offset), Data(None, None), alphas)
         for alpha, fit in zip(alphas, fits, strict=True):
             models.append(copy.copy(draft).set_params(alpha=alpha))
             models[-1]._keep(fit)
-            _warn(fit)
+            faults.warn(int(fit.status))
         return models
 
-    def _partial_fit(self, data: Data, **fresh: Any) -> Self:
+    def _partial_fit(self, data: Data, classes: Any = None) -> Self:
         with self._draft() as draft:
-            is_fitted = hasattr(self, "coef_")
-            vars(draft).update(fresh)
-            data = draft._read(data, reset=not is_fitted, finds_classes=False)
-            earlier = None
-            if is_fitted:
-                earlier = Fit(self._model(), *[None] * 6, self._memory)  # type: ignore[call-arg]
+            if classes is not None:
+                draft.classes_ = classes
+            earlier = self._fit._replace(model=self._model()) if hasattr(self, "_fit") else None
+            data = draft._read(data, reset=earlier is None, finds_classes=False)
+            settings = draft._settings(check_random_state(self.random_state))
             # Always float64, so that no chunk's type can round off what the others taught.
             with jax.enable_x64(True):
-                settings = draft._settings(check_random_state(self.random_state))
-                fit = linear.update(earlier, *data, dtype=np.float64, **settings)
+                fit: Any = linear.update(earlier, *data, dtype=np.float64, **settings)
             draft._check(fit, data)
-            curve = np.append(getattr(self, "loss_curve_", []), fit.fun)
-            draft._keep(fit._replace(curve=np.append(np.nan, curve), nit=len(curve)))
+            curve = np.hstack([np.nan, getattr(self, "loss_curve_", []), fit.fun])
+            draft._keep(fit._replace(curve=curve, nit=len(curve) - 1))
         return self
 
     @contextlib.contextmanager
@@ -154,10 +129,11 @@ class LinearModel(BaseEstimator):
         if any(part is not None for part in given):
             if given.X is None or given.y is None:
                 raise ValueError("Rows to validate on need both X_val and y_val.")
-            validation = self._read(given, reset=False, finds_classes=False)
-            tables.require_finite(self, validation.X, "X_val")
+            validation = self._read(given, reset=False, finds_classes=False, suffix="_val")
         elif self.early_stopping:
-            data, validation = self._hold_out(data, random)
+            groups = data.y if is_classifier(self) else np.zeros(len(data.y), int)
+            shares = weights.hold_out(data.sample_weight, groups, self.validation_fraction, random)
+            data, validation = (data._replace(sample_weight=share) for share in shares)
 
         dtype = _precision(data)
         with jax.enable_x64(dtype == np.float64):
@@ -179,21 +155,19 @@ class LinearModel(BaseEstimator):
             self._check(fit, data)
         return each
 
-    def _read(self, data: Data, reset: bool, finds_classes: bool) -> Data:
+    def _read(self, data: Data, reset: bool, finds_classes: bool, suffix: str = "") -> Data:
         if data.y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         X = tables.features(self, data.X, reset)
-        if X.shape[0] * X.shape[1] <= 4 * SMALL:  # a larger one is searched only if its fit fails
-            tables.require_finite(self, X)
-        y = self._targets(data.y, finds_classes)
-        weights, offset = (tables.numbers(getattr(data, name), name) for name in Data._fields[2:])
-        weights, offset = (
-            a if a is None or a.ndim else np.full(X.shape[0], a) for a in (weights, offset)
-        )
-        X, y, weights, offset = linear.intake.arrays(Data(X, y, weights, offset))
-        return Data(X, y, self._weights(y, weights, finds_classes), offset)
+        # A NaN spoils any fit that reads it, so a large table is searched only after a failure.
+        if X.shape[0] * X.shape[1] <= 4 * SMALL or suffix:
+            tables.require_finite(self, X, "X" + suffix)
+        y = self._targets(data.y, finds_classes, "y" + suffix)
+        rest = (tables.numbers(getattr(data, name), name + suffix) for name in Data._fields[2:])
+        rest = (a if a is None or a.ndim else np.full(X.shape[0], a) for a in rest)
+        data = arrays(Data(X, y, *rest))
+        return data._replace(sample_weight=self._weights(data.y, data.sample_weight, finds_classes))
 
     def _settings(self, random: np.random.RandomState) -> dict[str, Any]:
         if self.devices not in (None, 1) and not (
@@ -205,43 +179,21 @@ class LinearModel(BaseEstimator):
         key = random.randint(2**32, size=2, dtype=np.uint32)
         return shared | {
             "n_classes": classes,
-            "patience": self.n_iter_no_change,
             "key": key,
             "history": True,
         }
-
-    def _hold_out(self, data: Data, random: np.random.RandomState) -> tuple[Data, Data]:
-        """Split the rows by their weights, so that X is not copied. Each class keeps its share."""
-        share = self.validation_fraction
-        if not 0 < share < 1:
-            raise ValueError(f"validation_fraction must be between 0 and 1, but is {share}.")
-        weights = np.ones(len(data.y)) if data.sample_weight is None else data.sample_weight
-        rows = random.permutation(np.flatnonzero(weights))
-        groups = data.y[rows] if is_classifier(self) else np.zeros(len(rows), np.int32)
-        order = np.argsort(groups, kind="stable")
-        is_due = np.diff(np.floor(share * np.arange(len(rows) + 1) + 0.5)) > 0
-        is_due &= np.diff(groups[order], prepend=-1) == 0  # the first of each class stays
-        if not is_due.any():
-            raise ValueError(
-                f"{len(rows)} sample(s) are too few to hold out a share of {share} for early stopping."
-            )
-        is_held = np.zeros(len(weights), bool)
-        is_held[rows[order][is_due]] = True
-        return data._replace(sample_weight=weights * ~is_held), data._replace(
-            sample_weight=weights * is_held
-        )
 
     def _check(self, fit: Fit, data: Data) -> None:
         is_finite = all(np.isfinite(part).all() for part in fit.model)
         if fit.success and is_finite:
             return
         tables.require_finite(self, data.X)
-        if (status := Status(int(fit.status))) not in _DOUBTS or not is_finite:
-            raise ValueError(_FAULTS.get(status, _FAULTS[Status.START_NOT_FINITE]))
+        if not (faults.is_usable(int(fit.status)) and is_finite):
+            raise faults.error(int(fit.status))
 
     def _keep(self, fit: Fit) -> None:
         self._keep_model(fit.model)
-        self.n_iter_, self._memory = int(fit.nit), fit.memory
+        self.n_iter_, self._fit = int(fit.nit), fit._replace(curve=None, validation_curve=None)
         curves = fit.curve, fit.validation_curve
         self.loss_curve_, self.validation_curve_ = (
             None if curve is None else curve[1 : self.n_iter_ + 1].copy() for curve in curves
@@ -265,14 +217,14 @@ class LinearModel(BaseEstimator):
             raise ValueError(f"X has {len(scores)} rows, but offset has shape {offset.shape}.")
         return (scores.T + offset.T).T
 
-    def _targets(self, y: Any, finds_classes: bool) -> np.ndarray:
-        return tables.numbers(y, "y")
+    def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:
+        raise NotImplementedError
 
-    def _weights(self, y: np.ndarray, weights: Any, is_whole: bool) -> Any:
-        return weights
+    def _weights(self, y: np.ndarray, given: Any, is_whole: bool) -> Any:
+        return given
 
     def _model(self) -> Model:
-        return Model(self.coef_, np.asarray(self.intercept_))
+        return Model(self.coef_, self.intercept_)
 
     def _keep_model(self, model: Model) -> None:
         self.coef_, self.intercept_ = model.coef, model.intercept[()]
@@ -294,8 +246,3 @@ def _precision(data: Data) -> Any:
     return (
         np.float32 if np.all((size < 1e3 * spread) & (size < 1e9) & (size > 1e-9)) else np.float64
     )
-
-
-def _warn(fit: Fit) -> None:
-    if not fit.success:
-        warnings.warn(_DOUBTS[Status(int(fit.status))], ConvergenceWarning, stacklevel=3)

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
-from jaxgd.estimators import tables
+from jaxgd.estimators import tables, weights
 from jaxgd.estimators.base import LinearModel
 from jaxgd.linear import Data, Model
 from jaxgd.losses import catalog, labels, links
@@ -74,12 +74,12 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         """R²."""
         return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
-    def _targets(self, y: Any, finds_classes: bool) -> np.ndarray:
+    def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:
         loss = catalog.as_loss(self.loss)
         if loss == catalog.hinge:
             raise ValueError("hinge is a loss for classification. Use LinearClassifier.")
         self.link_ = loss.link
-        return tables.numbers(y, "y")
+        return tables.numbers(y, name)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -121,7 +121,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         classes = known if classes is None else _several(tables.labels(classes)[0])
         if known is not None and not np.array_equal(classes, known):
             raise ValueError(f"classes is {classes}, but was {known} on the last call.")
-        return self._partial_fit(Data(X, y, sample_weight, offset), classes_=classes)
+        return self._partial_fit(Data(X, y, sample_weight, offset), classes)
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """The raw scores: (rows,) for the second of two classes, and otherwise (rows, classes)."""
@@ -153,41 +153,29 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         """The accuracy."""
         return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
-    def _targets(self, y: Any, finds_classes: bool) -> np.ndarray:
-        classes, numbers = tables.labels(y, None if finds_classes else self.classes_)
+    def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:
+        classes, numbers = tables.labels(y, None if finds_classes else self.classes_, name)
         self.classes_ = _several(classes)
         self.link_ = labels.read(catalog.as_loss(self.loss), len(classes)).loss.link
         return numbers
 
-    def _weights(self, y: np.ndarray, weights: Any, is_whole: bool) -> Any:
-        classes, chosen = self.classes_, self.class_weight
-        if isinstance(chosen, dict):
-            if unknown := [key for key in chosen if key not in classes.tolist()]:
-                if any(label not in chosen for label in classes.tolist()):
-                    raise ValueError(
-                        f"class_weight names {unknown[0]!r}, which is not among the classes {classes}."
-                    )
-            factors = np.array([chosen.get(label, 1) for label in classes.tolist()], float)
-            if not np.all((factors >= 0) & (factors < np.inf)):
-                raise ValueError(f"class_weight must be finite and not negative, but is {chosen}.")
-        elif isinstance(chosen, str) and chosen == "balanced":
+    def _weights(self, y: np.ndarray, given: Any, is_whole: bool) -> Any:
+        """`is_whole` says that these are all the rows to be fitted."""
+        if given is not None and given.min() < 0:
+            return given  # to be refused as it is
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             if is_whole:
-                totals = np.bincount(y, weights, len(classes))
-                self._balance = np.divide(1, totals, where=totals > 0, out=np.zeros(len(classes)))
+                self._balance = weights.balanced(y, given, len(self.classes_))
             elif not hasattr(self, "_balance"):
-                raise ValueError(
-                    "partial_fit cannot see what would be 'balanced'. Give class_weight as a dict."
-                )
-            factors = self._balance
-        elif chosen is not None:
-            raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {chosen!r}.")
-        if chosen is not None and (weights is None or weights.min() >= 0):
-            weights = factors[y] * (1 if weights is None else weights)
-        if is_whole and weights is not None and len(present := np.unique(y[weights != 0])) == 1:
-            raise ValueError(
-                f"Only one class has any weight: {classes.tolist()[present[0]]!r}. A classifier needs two."
-            )
-        return weights
+                raise ValueError("partial_fit cannot see what is 'balanced'. Give a dict instead.")
+            given = self._balance[y] * (1 if given is None else given)
+        elif self.class_weight is not None:
+            factors = weights.of_classes(self.class_weight, self.classes_)
+            given = factors[y] * (1 if given is None else given)
+        if is_whole and given is not None and len(present := np.unique(y[given > 0])) == 1:
+            label = self.classes_.tolist()[present[0]]
+            raise ValueError(f"Only one class has any weight: {label!r}. A classifier needs two.")
+        return given
 
     def _model(self) -> Model:
         model = Model(self.coef_, self.intercept_)
@@ -201,9 +189,7 @@ def _several(classes: np.ndarray) -> np.ndarray:
     if len(classes) < 2:
         raise ValueError(f"y holds only one class, {classes.tolist()}. A classifier needs two.")
     if len(classes) > MOST_CLASSES:
-        raise ValueError(
-            f"y holds {len(classes):,} classes, but the limit is {MOST_CLASSES:,}. Is it a quantity?"
-        )
+        raise ValueError(f"y holds {len(classes):,} classes, but the limit is {MOST_CLASSES:,}.")
     return classes
 
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from jaxgd.runtime.intake import as_array
 
 _SLAB = 2**20  # numbers checked at a time, so that a file is never read whole
+_DATES = "holds dates or times. Turn them into numbers, such as days since a start."
 
 
 def features(estimator: Any, X: Any, reset: bool) -> Any:
@@ -21,15 +22,11 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
     if isinstance(frame, nw.DataFrame):
         for name, dtype in frame.schema.items():
             if dtype.is_temporal():
-                raise ValueError(
-                    f"Column {name!r} of X holds dates or times. Turn them into numbers, such as days since a start."
-                )
+                raise ValueError(f"Column {name!r} of X {_DATES}")
     elif np.ma.isMaskedArray(X):
         X = as_array(X, "X")
     elif getattr(getattr(X, "dtype", None), "kind", "") in ("M", "m"):
-        raise ValueError(
-            "X holds dates or times. Turn them into numbers, such as days since a start."
-        )
+        raise ValueError(f"X {_DATES}")
 
     # An array of numbers is left as it is, to be converted a block at a time.
     is_plain = isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
@@ -101,7 +98,7 @@ def numbers(values: Any, name: str) -> Any:
     return array
 
 
-def labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
+def labels(y: Any, classes: Any = None, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, which are those in `y` unless given, and the number of each row's."""
     # Beside text in a list, NumPy would turn NaN into the word "nan".
     cells = np.asarray(y, object if isinstance(y, list | tuple) else None)
@@ -114,7 +111,7 @@ def labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
         )
         if np.any(empty := empty | np.ravel(np.ma.getmask(y))):
             raise ValueError(
-                f"y contains NaN, infinity or an empty cell in row {np.argmax(empty)}."
+                f"{name} contains NaN, infinity or an empty cell in row {np.argmax(empty)}."
             )
     y = column_or_1d(np.asarray(y), warn=True)
     if y.dtype == object and not any(isinstance(cell, str) for cell in y):
@@ -122,7 +119,7 @@ def labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
     try:
         found, places = _unique(y)
     except TypeError:
-        raise ValueError("y mixes text with other labels. Use one kind.") from None
+        raise ValueError(f"{name} mixes text with other labels. Use one kind.") from None
     check_classification_targets(
         found[:20] if found.dtype.kind != "f" or np.all(found % 1 == 0) else y
     )
@@ -131,7 +128,7 @@ def labels(y: Any, classes: Any = None) -> tuple[np.ndarray, np.ndarray]:
     known = {label: number for number, label in enumerate(classes.tolist())}
     if unknown := [label for label in found.tolist() if label not in known]:
         raise ValueError(
-            f"y holds the label {unknown[0]!r}, which is not among the classes {list(known)}."
+            f"{name} holds the label {unknown[0]!r}, but the classes are {list(known)}."
         )
     return classes, np.array([known[label] for label in found.tolist()], np.int32)[places]
 
@@ -177,6 +174,6 @@ def _blame_a_column(X: Any, frame: Any, kind: type[Exception]) -> None:
                         f"X contains NaN or an empty cell in column {name!r}, row {row}."
                     ) from None
                 raise kind(
-                    f"Column {name!r} of X holds {cell!r} in row {row}, which is not a number ({error}). "
-                    "Encode categories first, as with sklearn.preprocessing.OneHotEncoder."
+                    f"Column {name!r} of X holds {cell!r} in row {row}, which is not a number "
+                    f"({error}). Encode categories first, as with a OneHotEncoder."
                 ) from None

@@ -1,15 +1,16 @@
 """From the user's arrays and loss to the tables that are fitted."""
 
-import contextlib
+import functools
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from jaxgd.descent.vectors import scalar
 from jaxgd.linear.data import placing
+from jaxgd.linear.data.features import Features
 from jaxgd.linear.data.table import Table
-from jaxgd.linear.plan import Settings
+from jaxgd.linear.settings import Settings
 from jaxgd.losses import derivatives, labels
 from jaxgd.losses.catalog import DOMAINS, as_loss
 from jaxgd.runtime.intake import as_array, is_real, is_traced
@@ -60,7 +61,11 @@ def arrays(data: Data) -> Data:
             continue
         if not is_real(array.dtype):
             raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
-        if array.shape[:1] != X.shape[:1] or array.ndim > (1 if name == "sample_weight" else 2):
+        if (
+            array.shape[:1] != X.shape[:1]
+            or 0 in array.shape
+            or array.ndim > (1 if name == "sample_weight" else 2)
+        ):
             raise ValueError(f"X has {X.shape[0]} rows, but {name} has shape {array.shape}.")
     return converted
 
@@ -83,10 +88,8 @@ def task(settings: Settings, y: Any, dtype: np.dtype) -> Task:
     )
 
 
-def table(
-    data: Data, task: Task, dtype: np.dtype, held: contextlib.ExitStack, like: Any = None
-) -> tuple[Table, Any]:
-    """The table, and whether its traced parts are valid. `like` holds the features already."""
+def table(data: Data, task: Task, features: Features, dtype: np.dtype) -> tuple[Table, Any]:
+    """The table, and whether its traced parts are valid."""
     X, y, weights, offset = data
     count = X.shape[0]
     is_allowed = DOMAINS[task.domain](y) & DOMAINS["finite"](y)
@@ -127,18 +130,6 @@ def table(
         weights = weights / weights.max()
         weights = weights / weights.mean()
 
-    features = placing.features(X, dtype, held) if like is None else like
-    rest = jax.tree.map(
-        lambda array: placing.padded(array, features.shape[0], dtype), (y, weights, offset)
-    )
-    return Table(features, *rest, np.int32(count)), valid
-
-
-def part(table: Table, task: Task, number: Any) -> Table:
-    """The table for one score of a model whose scores are fitted one by one."""
-    if task.classes is None:
-        targets = jnp.take(table.targets, number, axis=1)
-    else:
-        targets = (table.targets == number).astype(table.targets.dtype)
-    offsets = None if table.offsets is None else jnp.take(table.offsets, number, axis=1)
-    return table._replace(targets=targets, offsets=offsets)
+    place = functools.partial(placing.padded, rows=features.shape[0], dtype=dtype)
+    y, weights, offset = jax.tree.map(place, (y, weights, offset))
+    return Table(features, y, weights, offset, scalar(count, np.int32)), valid

@@ -26,7 +26,7 @@ class Memory(NamedTuple):
     """What `update` needs to know of the rows that a model has seen. It holds none of them."""
 
     rows: Array
-    weight: Array  # their sum
+    log_weight: Array  # of the sum of their weights
     epochs: Array
     loss: Array  # the largest mean loss that a score of zero has had
     centre: Array  # (columns,)

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxgd.descent.method import Point
 from jaxgd.descent.vectors import product
+from jaxgd.linear import origin
 from jaxgd.linear.data.features import DenseBlock, Frame, along_rows
 from jaxgd.linear.data.table import Rows, Table
 from jaxgd.losses.derivatives import RowLoss
@@ -71,6 +72,15 @@ class Objective(NamedTuple):
         pull = self.for_each_score(self.ridge) * x
         return Point(x, fun + jnp.sum(pull * x) / 2, self.pinned(gradient) + pull, figures)
 
+    def measure(self, x: Array) -> Point:
+        """`evaluate`, for the value alone."""
+        penalty = jnp.sum(self.for_each_score(self.ridge) * x * x) / 2
+        return _value_alone(x, self.mean_loss(x, self.table) + penalty)
+
+    def at_zero(self, x: Array) -> Point:
+        """`measure`, for an x of zeros."""
+        return _value_alone(x, origin.mean_loss(self.table, self.loss, 0 * x[-1]))
+
     def pinned(self, gradient: Array) -> Array:
         """`gradient`, flat, and zero for an intercept that is not fitted."""
         free = jnp.pad(
@@ -81,7 +91,8 @@ class Objective(NamedTuple):
     def mean_loss(self, x: Array, table: Table) -> Array:
         def sums(rows: Rows) -> Array:
             scores = rows.scores(x.reshape(self.shape))
-            return rows.weigh(self.loss.slopes(scores, rows.targets)[0]).sum()
+            # A NaN among the features must show, even where a loss or a weight would hide it.
+            return rows.weigh(self.loss.slopes(scores, rows.targets)[0]).sum() + (0 * scores).sum()
 
         return table.mean(sums, self.frame)
 
@@ -131,6 +142,10 @@ class Objective(NamedTuple):
     def _curvatures(self, rows: Rows, x: Array, width: Any) -> Array:
         scores = rows.scores(x.reshape(self.shape))
         return rows.weigh(self.loss.curvatures(scores, rows.targets, width))
+
+
+def _value_alone(x: Array, fun: Array) -> Point:
+    return Point(x, fun, 0 * x, [0 * fun] * len(Figures._fields))
 
 
 class Parabola(NamedTuple):

@@ -11,57 +11,59 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 
 from jaxgd.descent.method import Point
 from jaxgd.descent.result import Status
 from jaxgd.descent.stopping import first_that_holds
-from jaxgd.descent.vectors import select
-from jaxgd.linear import assembly, frame, origin
-from jaxgd.linear.assembly import Problem
+from jaxgd.descent.vectors import scalar, select
+from jaxgd.linear import frame, origin
 from jaxgd.linear.data.features import Frame
 from jaxgd.linear.data.table import Rows
 from jaxgd.linear.methods import epochs, textbook
-from jaxgd.linear.methods.svrg import Stepper
+from jaxgd.linear.methods.svrg import Stepper, inverse_root
 from jaxgd.linear.model import Fit, Memory
 from jaxgd.linear.objective import Objective
+from jaxgd.linear.preparation import first_x
+from jaxgd.linear.problem import Problem
 
 _HASTE = 4  # the rate is about this over the rows seen; more forgives a poorer scaling
 _BLOW_UP = 1e6
 
 
-def recall(problem: Problem, memory: Memory | None) -> Memory:
-    """`memory` in the form that this problem needs, or an empty one."""
-    columns, dtype, rule = problem.table.columns, problem.l2.dtype, problem.rule
-    zero, zeros = np.zeros((), dtype), np.zeros(columns, dtype)
-    memory = memory or Memory(zero, zero, np.int32(0), zero, zeros, zeros, zero, zero, None)
+def recall(problem: Problem, earlier: Memory | None) -> Memory:
+    """The `earlier` memory in the form that this problem needs, or an empty one."""
+    zeros, rule = np.zeros(problem.table.columns), problem.rule
+    nothing: Any = 0, -np.inf, 0, 0, zeros, zeros, 0, 0, None
+    memory: Any = earlier or Memory(*nothing)
     covariance, optimizer = memory.covariance, memory.optimizer
     if covariance.ndim != 1 + (problem.plan.whitens and rule is None):
         covariance = np.diag(covariance)
-    expected = rule and rule.step.program.input_types[3:]
-    if expected and optimizer and list(map(np.shape, optimizer)) == [e.shape for e in expected]:
-        optimizer = [np.asarray(leaf, e.dtype) for leaf, e in zip(optimizer, expected, strict=True)]
+    types = rule.step.program.input_types[3:] if rule else ()
+    if optimizer and [np.shape(leaf) for leaf in optimizer] == [t.shape for t in types]:
+        optimizer = [np.asarray(leaf, t.dtype) for leaf, t in zip(optimizer, types, strict=True)]
     else:  # another optimizer starts afresh
         optimizer = None
     memory = memory._replace(covariance=covariance, optimizer=None)
-    memory = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), memory)
+    memory = jax.tree.map(lambda leaf: np.asarray(leaf, problem.dtype), memory)
     return memory._replace(epochs=memory.epochs.astype(np.int32), optimizer=optimizer)
 
 
 def advance(problem: Problem, memory: Memory, has_link: Array) -> Fit:
-    table, dtype, weight = problem.table, problem.l2.dtype, problem.weight
-    count, began = (
-        table.count.astype(dtype),
-        origin.survey(table, problem.loss, problem.has_intercept),
+    table, dtype = problem.table, problem.dtype
+    began = origin.survey(table, problem.loss, problem.has_intercept)
+    rows, log_weight = (
+        memory.rows + table.size,
+        jnp.logaddexp(memory.log_weight, problem.log_weight),
     )
-    rows, total = memory.rows + count, memory.weight + weight
+    share = jnp.exp(problem.log_weight - log_weight)
+    # Now the mean weight of all rows so far is 1.
     problem = problem._replace(
-        table=table._replace(weights=table.weights * (weight / count) / (total / rows))
+        table=table._replace(weights=table.weights * share * rows / table.size)
     )
     columns = None
     if problem.plan.standardizes:
-        merged = _merge(problem, memory, weight / total)
+        merged = _merge(problem, memory, share)
         # An optimizer's state belongs to one frame.
         is_kept = (memory.rows > 0) & (problem.rule is not None)
         centre, covariance = select(is_kept, (memory.centre, memory.covariance), merged)
@@ -71,13 +73,12 @@ def advance(problem: Problem, memory: Memory, has_link: Array) -> Fit:
             centre, select(variance > (4 * np.finfo(dtype).eps * centre) ** 2, variance**-0.5, 0)
         )
 
-    goal = assembly.objective(problem, columns)
-    cold = jnp.zeros(goal.shape, dtype).at[-1].set(began.score if problem.rule is None else 0)
-    x0 = select(problem.is_warm, goal.pinned(frame.into(columns, problem.start)), cold.ravel())
+    goal = problem.objective(columns)
+    x0 = first_x(problem, goal, began)
     if problem.rule is None:
-        x, memory = _scaled_epoch(problem, goal, x0, memory, weight / total, has_link)
+        x, memory = _scaled_epoch(problem, goal, x0, memory, share, has_link)
     else:
-        mover = textbook.Epochs(goal, problem.rule, problem.plan.batch_size, problem.seed, True)
+        mover = textbook.Epochs(goal, problem.rule, problem.epoch(columns))
         state = mover.init(x0)[1]
         if memory.optimizer is not None:
             state = jax.tree.unflatten(jax.tree.structure(state), memory.optimizer)
@@ -96,9 +97,11 @@ def advance(problem: Problem, memory: Memory, has_link: Array) -> Fit:
     verdicts = [(~jnp.isfinite(at_zero), Status.START_NOT_FINITE), (has_blown_up, Status.DIVERGED)]
     status = first_that_holds(verdicts, Status.COMPLETED)
     loss = jnp.maximum(memory.loss, abs(at_zero))
-    memory = memory._replace(rows=rows, weight=total, epochs=memory.epochs + 1, loss=loss)
+    memory = memory._replace(rows=rows, log_weight=log_weight, epochs=memory.epochs + 1, loss=loss)
     model = frame.out_of(columns, x.reshape(goal.shape))
-    return Fit(model, fun, np.int32(1), status, status == int(Status.COMPLETED), None, None, memory)
+    return Fit(
+        model, fun, scalar(1, np.int32), status, status == int(Status.COMPLETED), None, None, memory
+    )
 
 
 def _merge(problem: Problem, memory: Memory, share: Array) -> tuple[Array, Array]:
@@ -108,7 +111,7 @@ def _merge(problem: Problem, memory: Memory, share: Array) -> tuple[Array, Array
     if memory.covariance.ndim == 1:
         covariance, between = scale**2, shift**2
     else:
-        goal = assembly.objective(problem, own)
+        goal = problem.objective(own)
         correlation = problem.table.mean(lambda rows: goal.gram(rows, None, rows.weights), own)
         covariance, between = (
             correlation[:-1, :-1] * scale * scale[:, None],
@@ -124,7 +127,7 @@ def _scaled_epoch(
     loss, table, x = problem.loss, problem.table, x0.reshape(goal.shape)
     share = select(memory.curvature > 0, jnp.minimum(3 * share, 1), 1)  # early figures fade
     width = None
-    if loss.may_have_kinks and not loss.shape:
+    if loss.can_be_smoothed:
         error = table.mean(
             lambda rows: rows.weigh(abs(rows.targets - rows.scores(x))).sum(), goal.frame
         )
@@ -143,17 +146,14 @@ def _scaled_epoch(
     unit = select(curvature > 0, curvature, 1)
     root = goal.for_each_score((unit + goal.ridge) ** -0.5)
     if goal.frame is not None and memory.covariance.ndim == 2:
-        gain, doubt = goal.frame.gain, 1e-8 + table.columns / (memory.rows + table.count)
+        gain, doubt = goal.frame.gain, 1e-8 + table.columns / (memory.rows + table.size)
         correlation = jnp.pad(memory.covariance * gain * gain[:, None], (0, 1)).at[-1, -1].set(1)
         identity = jnp.eye(len(correlation), dtype=x.dtype)
-        factor = jnp.linalg.cholesky(unit * (correlation + doubt * identity) + jnp.diag(goal.ridge))
-        root = solve_triangular(factor, identity, lower=True).T
+        root = inverse_root(unit * (correlation + doubt * identity) + jnp.diag(goal.ridge))
 
     stepper = Stepper(loss, textbook.Terms.of(goal), root, width)
-    order, size = epochs.Order(problem.seed, memory.epochs, None), problem.plan.batch_size
-    x, _ = epochs.run(
-        Partial(_step, stepper, has_link), x, memory.rows, table, goal.frame, size, order, True
-    )
+    epoch = problem.epoch(goal.frame)._replace(number=memory.epochs)
+    x, _ = epoch.run(Partial(_step, stepper, has_link), x, memory.rows)
     return x.ravel(), memory._replace(curvature=curvature)
 
 

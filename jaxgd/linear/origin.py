@@ -26,59 +26,72 @@ class Origin(NamedTuple):
         """About how much the loss can fall. No outlier inflates it, nor a constant in the loss."""
         return self.slope * self.spread
 
+    def needed(self, width: Array) -> Array:
+        """This width of smoothing, or zero if the loss itself is about as smooth."""
+        return jnp.where(width <= 5 * self.bluntness, 0, width)
+
 
 def survey(table: Table, loss: RowLoss, has_intercept: Array) -> Origin:
-    dtype = table.weights.dtype
-    every = Rows(None, *table[1:4])  # type: ignore[arg-type]
-    # Any row without weight gives way to one that has some.
-    places = (jnp.linspace(0, 1, _SAMPLE, endpoint=False, dtype=dtype) * table.count).astype(
-        np.int32
-    )
-    places = jnp.where(
-        take(table.weights, places) > 0, places, jnp.argmax(table.weights).astype(np.int32)
-    )
-    some: Rows = jax.tree.map(lambda array: take(array, places), every)
-
-    def scores(rows: Rows, constant: Array) -> Array:
-        shape = len(rows.weights), *loss.shape
-        return jnp.broadcast_to(constant + (0 if rows.offsets is None else rows.offsets), shape)
-
-    def mean(rows: Rows, values: Array) -> Array:
-        return rows.weigh(values).sum(axis=0) / rows.weights.sum()
+    dtype, every = table.weights.dtype, _without_features(table)
+    places = (np.arange(_SAMPLE, dtype=dtype) / _SAMPLE * table.size).astype(np.int32)
+    heaviest = jnp.argmax(table.weights).astype(np.int32)  # in place of any row without weight
+    places = jnp.where(take(table.weights, places) > 0, places, heaviest)
+    some = jax.tree.map(lambda array: take(array, places), every)
 
     score, spread = jnp.zeros(loss.shape, dtype), jnp.ones((), dtype)
-    is_regression = table.targets.shape[1:] == loss.shape
-    if is_regression:
-        # Which of these suits the loss and its link, the loss itself says.
-        target, offsets = mean(every, table.targets), scores(every, score)
-        logarithm = jnp.log(target) - (
-            0 if table.offsets is None else jnp.log(mean(every, jnp.exp(offsets)))
-        )
-        candidates = jnp.stack([score, target - mean(every, offsets), logarithm])
-        if loss.may_have_kinks:  # an outlier may have carried off the mean
-            singles = (some.targets - scores(some, score))[:: _SAMPLE // _CANDIDATES]
-            candidates = jnp.concatenate([candidates, singles])
-        candidates = jnp.where(has_intercept > 0, candidates, 0)
-        values = jax.vmap(lambda c: mean(some, loss.slopes(scores(some, c), some.targets)[0]))(
-            candidates
-        )
-        score = candidates[jnp.argmin(jnp.where(jnp.isfinite(values), values, np.inf))]
-
-        distances = abs(table.targets - scores(every, score))
+    if table.targets.shape[1:] == loss.shape:
+        score = jnp.where(has_intercept > 0, _constant(every, some, loss), 0)
+        distances = abs(table.targets - _scores(every, loss, score))
         is_apart = (distances > 0).astype(dtype)
-        logs = mean(every, jnp.log(distances + (1 - is_apart))).sum() / mean(every, is_apart).sum()
+        logs = (
+            _mean(every, jnp.log(distances + (1 - is_apart))).sum() / _mean(every, is_apart).sum()
+        )
         spread = jnp.where(jnp.isnan(logs), 1, jnp.exp(logs))
 
-    values, slopes, _ = loss.slopes(scores(every, score), table.targets)
-    fun, slope = mean(every, values), mean(every, abs(slopes)).sum()
+    values, slopes, _ = loss.slopes(_scores(every, loss, score), table.targets)
+    fun, slope = _mean(every, values), _mean(every, abs(slopes)).sum()
     # Under a link, scores are not in the target's units.
     spread = jnp.fmin(spread, jnp.maximum(abs(fun) / slope, 1))
 
     bluntness = jnp.zeros((), dtype)
-    if loss.may_have_kinks and not loss.shape:
-        here, targets = (
-            array[:: _SAMPLE // _PROBES] for array in (scores(some, score), some.targets)
-        )
-        reach = 2 * abs(targets - here) + 4 * spread
-        bluntness = loss.bluntness(here - reach, here + reach, targets)
+    if loss.can_be_smoothed:
+        few = jax.tree.map(lambda array: array[:: _SAMPLE // _PROBES], some)
+        here = _scores(few, loss, score)
+        reach = 2 * abs(few.targets - here) + 4 * spread
+        bluntness = loss.bluntness(here - reach, here + reach, few.targets)
     return Origin(score, fun, spread, slope, bluntness)
+
+
+def mean_loss(table: Table, loss: RowLoss, constant: Array) -> Array:
+    return _mean_loss(_without_features(table), loss, constant)
+
+
+def _constant(every: Rows, some: Rows, loss: RowLoss) -> Array:
+    """The best of a few. Which suits the loss and its link, the loss itself says."""
+    zero = jnp.zeros(loss.shape, every.weights.dtype)
+    target, shift, factor = _mean(every, every.targets), zero, zero + 1
+    if every.offsets is not None:
+        shift, factor = _mean(every, every.offsets), _mean(every, jnp.exp(every.offsets))
+    candidates = jnp.stack([zero, target - shift, jnp.log(target / factor)])
+    if loss.may_have_kinks:  # an outlier may have carried off the mean
+        singles = (some.targets - _scores(some, loss, zero))[:: _SAMPLE // _CANDIDATES]
+        candidates = jnp.concatenate([candidates, singles])
+    values = jax.vmap(lambda constant: _mean_loss(some, loss, constant))(candidates)
+    return candidates[jnp.argmin(jnp.where(jnp.isfinite(values), values, np.inf))]
+
+
+def _without_features(table: Table) -> Rows:
+    return Rows(None, table.targets, table.weights, table.offsets)  # type: ignore[arg-type]
+
+
+def _scores(rows: Rows, loss: RowLoss, constant: Array) -> Array:
+    scores = constant if rows.offsets is None else constant + rows.offsets
+    return jnp.broadcast_to(scores, (len(rows.weights), *loss.shape))
+
+
+def _mean(rows: Rows, values: Array) -> Array:
+    return rows.weigh(values).sum(axis=0) / rows.weights.sum()
+
+
+def _mean_loss(rows: Rows, loss: RowLoss, constant: Array) -> Array:
+    return _mean(rows, loss.slopes(_scores(rows, loss, constant), rows.targets)[0])

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxgd.descent.method import Point
 from jaxgd.descent.vectors import scalar, select
-from jaxgd.linear import assembly
-from jaxgd.linear.assembly import Problem, Setup
+from jaxgd.linear.preparation import Setup
+from jaxgd.linear.problem import Problem
 
 
 class Best(NamedTuple):
@@ -32,7 +33,7 @@ def start(problem: Problem, x0: Array) -> Record:
 
 
 def note(
-    problem: Problem, setup: Setup, record: Record, x: Array, fun: Array, nit: Array, counts: Array
+    problem: Problem, setup: Setup, record: Record, point: Point, nit: Array, counts: Array
 ) -> tuple[Record, Any]:
     """Note x as step `nit`, if it `counts`. Also says whether it is time to stop early."""
 
@@ -42,15 +43,17 @@ def note(
         place = jnp.minimum(nit, len(curve) - 1)
         return curve.at[place].set(select(counts, value, curve[place]))
 
-    best, loss, has_peaked = record.best, None, np.False_
+    x, fun, best, loss = point.x, point.fun, record.best, None
+    has_peaked = scalar(False, bool)
     if best is not None and problem.validation is not None:
-        loss = assembly.objective(problem, setup.frame).mean_loss(x, problem.validation)
+        loss = problem.objective(setup.frame).mean_loss(x, problem.validation)
         best = select(counts & (loss < best.loss), Best(loss, x, fun, nit), best)
         has_peaked = (nit - best.nit >= problem.patience) & (best.loss < np.inf)
     return Record((write(record.curves[0], fun), write(record.curves[1], loss)), best), has_peaked
 
 
-def outcome(record: Record, x: Array, fun: Array) -> tuple[Array, Array, Any]:
-    if record.best is not None:
-        x, fun = select(record.best.loss < np.inf, (record.best.x, record.best.fun), (x, fun))
-    return x, fun, record.curves
+def best_of(record: Record, last: Point) -> tuple[Array, Array]:
+    """The x to return, and the objective there."""
+    if (best := record.best) is None:
+        return last.x, last.fun
+    return select(best.loss < np.inf, (best.x, best.fun), (last.x, last.fun))

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.descent.vectors import product, select
+from jaxgd.descent.vectors import product, scalar, select
 from jaxgd.linear.data.features import DenseBlock, along_rows
 from jaxgd.linear.data.table import Rows
 from jaxgd.linear.objective import Objective
@@ -20,27 +20,20 @@ _ROUNDING = 16  # of an eigenvalue, in units of eps times the largest
 _MARGIN = 64
 
 
-class Whitening(NamedTuple):
-    basis: Array  # (columns + 1, columns + 1), or just its diagonal
-    condition: Array  # of the correlations
-
-
 class _Round(NamedTuple):
     gain: Array  # brings each column to size 1
     basis: Array  # for the columns so scaled
-    condition: Array
     stride: Array
     is_second: Array
     is_done: Array
 
 
-def scale(objective: Objective, curvature: Array) -> Whitening:
+def scale(objective: Objective, curvature: Array) -> Array:
     """A diagonal basis, for columns that their frame has scaled already."""
-    basis = lax.rsqrt(1 + objective.ridge / curvature)
-    return Whitening(basis, jnp.ones((), basis.dtype))
+    return lax.rsqrt(1 + objective.ridge / curvature)
 
 
-def whiten(objective: Objective, curvature: Array, stride: Any) -> Whitening:
+def whiten(objective: Objective, curvature: Array, stride: Any) -> Array:
     """`curvature` is that of the loss, roughly. Every `stride`-th block is tried first."""
     ridge, size = objective.ridge / curvature, objective.shape[0]
     is_used = jnp.append(objective.gains[:-1], objective.has_intercept) != 0
@@ -67,17 +60,16 @@ def whiten(objective: Objective, curvature: Array, stride: Any) -> Whitening:
         is_sound = values[0] > _MARGIN * floor
         again = ~is_sound & (state.stride > 1)  # the sample may have missed rare columns
         gain, found = select(again, (state.gain, state.basis), (state.gain * gain, found))
-        condition = select(is_second, state.condition, values[-1] / jnp.maximum(values[0], floor))
-        return _Round(gain, found, condition, np.int32(1), ~again, is_sound | is_second)
+        return _Round(gain, found, scalar(1, np.int32), ~again, is_sound | is_second)
 
     stride, ones = np.int32(1) if stride is None else stride, jnp.ones_like(ridge)
-    start = _Round(ones, identity, ones[0], stride, np.False_, np.False_)
+    start = _Round(ones, identity, stride, scalar(False, bool), scalar(False, bool))
     last = lax.while_loop(lambda state: ~state.is_done, one_round, start)
-    return Whitening(last.gain[:, None] * last.basis, last.condition)
+    return last.gain[:, None] * last.basis
 
 
 def _without(basis: Array, is_null: Array) -> Array:
-    """`basis`, with no part along those first columns. Of many solutions, that gives the shortest."""
+    """`basis`, with no part along those first columns, so that a solution is the shortest."""
     null = jnp.linalg.qr(basis)[0] * is_null
     basis *= ~is_null
     return basis - product(null, product(null.T, basis))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -100,9 +99,9 @@ def _tweedie(score: Array, target: Array, power: float) -> Array:
 def _log_loss(score: Array, target: Array) -> Array:
     if jnp.ndim(score) == jnp.ndim(target):
         return optax.sigmoid_binary_cross_entropy(score, target)
-    return optax.softmax_cross_entropy(
-        score, jax.nn.one_hot(target, score.shape[-1], dtype=score.dtype)
-    )
+    score, target = jnp.asarray(score), jnp.asarray(target)
+    is_label = target[..., None] == jnp.arange(score.shape[-1], dtype=target.dtype)
+    return optax.softmax_cross_entropy(score, is_label.astype(score.dtype))
 
 
 def _hinge(score: Array, target: Array) -> Array:

@@ -33,6 +33,10 @@ class RowLoss:
     may_have_kinks: bool = field(metadata={"static": True})
     is_quadratic: bool = field(metadata={"static": True})
 
+    @property
+    def can_be_smoothed(self) -> bool:
+        return self.may_have_kinks and not self.shape
+
     def slopes(self, scores: Array, targets: Array, width: Any = None) -> tuple[Array, ...]:
         """The values, the slopes, and how much a `width` has added to the values."""
         values, slopes = jax.vmap(self.first)(scores, targets)

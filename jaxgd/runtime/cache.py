@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
@@ -23,19 +24,36 @@ def compiled(
     return build(structure)
 
 
-def call(fun: Callable[..., Any], *inputs: Any, options: Mapping[str, Any] = {}) -> Any:
-    """`jit(fun)(*inputs)`, where `inputs` may hold a `Function`. `options` are for XLA."""
+class Jitted:
+    """`jit(fun)`, for inputs of one structure."""
+
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        fun, options, _ = key
+        # A new wrapper, so that JAX forgets what it compiled when this cache does.
+        wrapper = functools.wraps(fun)(lambda *inputs: fun(*inputs))
+        self.run = jax.jit(wrapper, compiler_options=dict(options))
+        self.shapes: set[Any] = set()
+
+    def compile_beside(self, then: "Jitted", given: Any, *rest: Any) -> None:
+        """Compile `run(given)` and `then.run(given, *outputs, *rest)` at once, if need be."""
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(given))
+        if shapes not in self.shapes:
+            with ThreadPoolExecutor(1) as pool:
+                first = pool.submit(self.run.lower(given).compile)
+                then.run.lower(given, *self.run.eval_shape(given), *rest).compile()
+                first.result()
+            self.shapes.add(shapes)
+
+
+def jitted(fun: Callable[..., Any], inputs: Any, options: Mapping[str, Any]) -> Jitted:
+    """`inputs` may hold a `Function`, and `options` are for XLA."""
     nodes = jax.tree.leaves(inputs, is_leaf=lambda node: isinstance(node, Function))
     programs = [node.program for node in nodes if isinstance(node, Function)]
-    key = fun, tuple(options.items()), jax.tree.structure(inputs)
-    return compiled(_jitted_function, key, programs)(*inputs)
+    return compiled(Jitted, (fun, tuple(options.items()), jax.tree.structure(inputs)), programs)
 
 
-def _jitted_function(key: tuple[Any, ...]) -> Callable[..., Any]:
-    fun, options, _ = key
-    # A new wrapper, so that JAX forgets what it compiled when this cache does.
-    wrapper = functools.wraps(fun)(lambda *inputs: fun(*inputs))
-    return jax.jit(wrapper, compiler_options=dict(options))
+def call(fun: Callable[..., Any], *inputs: Any) -> Any:
+    return jitted(fun, inputs, {}).run(*inputs)
 
 
 def call_compiled(fun: Callable[..., Any], point: Any, change: Any) -> Any:

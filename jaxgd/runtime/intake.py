@@ -36,6 +36,14 @@ def as_key(key: Any) -> jax.Array:
     return key
 
 
+def as_seed(key: Any) -> Any:
+    """Two uint32 from a key, or from anything that `as_key` takes."""
+    if isinstance(key, np.ndarray) and (key.shape, key.dtype) == ((2,), np.uint32):
+        return key  # and nothing need be compiled
+    words = jax.random.key_data(as_key(key))
+    return words if len(words) == 2 else jnp.resize(words, (2,))
+
+
 def as_array(value: Any, name: str) -> Any:
     if isinstance(value, jax.Array):
         return value

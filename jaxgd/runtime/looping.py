@@ -134,3 +134,17 @@ def in_batches(run: Callable[[Any], Any], lanes: Any, most: int) -> Any:
     places = jnp.minimum(jnp.arange(batches * size), count - 1).reshape(batches, size)
     outputs = lax.map(jax.vmap(run), jax.tree.map(lambda leaf: leaf[places], lanes))
     return jax.tree.map(lambda leaf: leaf.reshape(batches * size, *leaf.shape[2:])[:count], outputs)
+
+
+def without_derivatives(run: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
+    """Forward mode would go through the steps of `run`, and give a plausible wrong answer."""
+
+    def refuse(*_: Any) -> Any:
+        raise NotImplementedError(
+            f"The result of {name} cannot be differentiated. To treat it as a constant, apply "
+            "jax.lax.stop_gradient to what the call depends on, before the call."
+        )
+
+    guarded = jax.custom_jvp(run)
+    guarded.defjvp(refuse)
+    return guarded

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxgd.descent import arguments
 from jaxgd.descent.stochastic.loop import Plan, State
-from jaxgd.runtime.intake import as_key
+from jaxgd.runtime.intake import as_seed
 
 MOST = 2**31 - 1  # rows, and steps: both are counted in int32
 
@@ -94,7 +94,7 @@ def plan(epochs: Any, average: Any, burn_in: Any, key: Any, earlier: State | Non
         raise ValueError(f"The earlier run had average={not average}. Resume it with the same.")
     if average:
         burn_in = _count(0 if burn_in is None else burn_in, "burn_in")
-    seed = earlier.seed if earlier and key is None else _seed(0 if key is None else key)
+    seed = earlier.seed if earlier and key is None else as_seed(0 if key is None else key)
     return Plan(_count(epochs, "epochs"), burn_in, seed)
 
 
@@ -115,12 +115,6 @@ def _count(value: Any, name: str) -> Any:
     if value.ndim or not jnp.issubdtype(value.dtype, jnp.integer):
         raise TypeError(f"A traced {name} must be one integer, not {jax.typeof(value)}.")
     return value.astype(np.int32)
-
-
-def _seed(key: Any) -> Array:
-    """Two uint32."""
-    words = jax.random.key_data(as_key(key))
-    return words if len(words) == 2 else jnp.resize(words, (2,))
 
 
 def _map_in_order(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -21,10 +21,10 @@ _BLOCK = 2**18  # numbers fetched ahead; they should stay in a CPU's cache
 
 
 class Batches(NamedTuple):
-    """Some batches of one size. A batch is a list of arrays."""
+    """Some batches of one size. A batch is a pytree of arrays."""
 
-    tickets: Array  # (count, ...)
-    fetch: Callable[[Any], list[Array]]  # a ticket -> its batch
+    tickets: Any  # arrays of shape (count, ...)
+    fetch: Callable[[Any], Any]  # a ticket -> its batch
     size: int
     as_kernel: bool = False
 

@@ -18,7 +18,7 @@ from jaxgd.descent.stochastic.passes import Batches, Job, Rows
 from jaxgd.descent.stochastic.review import REVIEW
 from jaxgd.descent.stochastic.step import Operands, Step
 from jaxgd.runtime import cache, compiler, one_kernel, survey
-from jaxgd.runtime.looping import batchable
+from jaxgd.runtime.looping import batchable, without_derivatives
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.slices import run_in_slices
 
@@ -145,9 +145,7 @@ class Solver:
         run = plain = jax.jit(functools.partial(solve, False))
         if not (progress or self.joins_lanes):
             run = batchable(functools.partial(solve, True) if self.is_small else plain, plain)
-        guarded = jax.custom_jvp(run)
-        guarded.defjvp(_refuse_derivatives)
-        return guarded(inputs)
+        return without_derivatives(run, "jaxgd.minimize_stochastic")(inputs)
 
     def _fresh(self, x0: list[Array], operands: list[Array], plan: Plan) -> loop.State:
         x0 = [leaf.astype(self.x[0].dtype) for leaf in x0]
@@ -199,11 +197,3 @@ def _close(job: Job, state: Any) -> tuple[Any, Array]:
 
 def _types(tree: Any) -> list[tuple[Any, Any]]:
     return [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(tree)]
-
-
-def _refuse_derivatives(*_: Any) -> Any:
-    # Forward mode would work, but a run that fell back on x0 would give a plausible wrong answer.
-    raise NotImplementedError(
-        "The result of jaxgd.minimize_stochastic cannot be differentiated. To treat it as a "
-        "constant, apply jax.lax.stop_gradient to what the call depends on, before the call."
-    )

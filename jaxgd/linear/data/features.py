@@ -1,7 +1,9 @@
 """What the solvers ask of a matrix of features, and the dense one."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -76,8 +78,11 @@ class Features(Protocol):
     def take(self, rows: Array, frame: Frame | None) -> Block: ...
 
 
-class Dense(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Dense:
     values: Array
+    run, gives_dense_blocks = 1, True
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,8 +91,6 @@ class Dense(NamedTuple):
     @property
     def block_rows(self) -> int:
         return rows_in_a_block(*self.shape)
-
-    run, gives_dense_blocks = 1, True  # type: ignore[misc]
 
     def cut(self, first: Array, count: int, frame: Frame | None) -> Block:
         return DenseBlock.of(cut(self.values, first, count), frame)

@@ -12,7 +12,6 @@ import numpy as np
 from jaxgd.linear.data import disk
 from jaxgd.linear.data.features import SMALL, Dense, Features
 from jaxgd.linear.data.sparse import Sparse
-from jaxgd.runtime.staging import is_tracing
 
 MOST_ROWS = MOST_ENTRIES = 2**31 - 2**28
 _ALIGNMENT = 64  # bytes; JAX takes an array so aligned without copying it
@@ -25,14 +24,14 @@ def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr")
 
 
-def features(matrix: Any, dtype: np.dtype, held: contextlib.ExitStack) -> Features:
+def features(matrix: Any, dtype: np.dtype, traced: bool, held: contextlib.ExitStack) -> Features:
     """They can be read until `held` is closed."""
     rows, columns = matrix.shape
     if rows > MOST_ROWS:
         raise ValueError(f"X has {rows:,} rows, but the limit is {MOST_ROWS:,}.")
     if is_sparse(matrix):
         return _sparse(matrix.tocsr(), dtype)
-    if isinstance(matrix, jax.Array) or is_tracing():
+    if isinstance(matrix, jax.Array) or traced:
         return Dense(jnp.asarray(matrix, dtype))
     size = capacity(rows, least=min(SMALL // 2 // columns, 2**14))
     if disk.is_on_disk(matrix):

@@ -39,7 +39,7 @@ class Table(NamedTuple):
     targets: Array  # (rows, ...)
     weights: Array  # (rows,); their mean is 1, without the padding
     offsets: Array | None  # (rows, *score)
-    count: Array  # of rows, without the padding
+    size: Array  # the rows, without the padding
 
     @property
     def columns(self) -> int:
@@ -71,12 +71,12 @@ class Table(NamedTuple):
         return jax.tree.map(lambda total: total / weight, totals)
 
     def blocks(self, stride: Any) -> Array:
-        return (self.count - 1) // (stride * self.features.block_rows) + 1
+        return (self.size - 1) // (stride * self.features.block_rows) + 1
 
     def sample(self, stride: Any) -> tuple[Array, Callable[[Array], Array]]:
         """How many rows lie in every `stride`-th block, and the row at each place among them."""
         if stride is None:
-            return self.count, lambda places: places
+            return self.size, lambda places: places
         size, before = self.features.block_rows, self.blocks(stride) - 1
-        count = before * size + jnp.minimum(self.count - before * stride * size, size)
+        count = before * size + jnp.minimum(self.size - before * stride * size, size)
         return count, lambda places: places + places // size * size * (stride - 1)

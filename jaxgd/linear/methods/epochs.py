@@ -22,83 +22,82 @@ from jaxgd.linear.data.table import Rows, Table
 from jaxgd.runtime import one_kernel
 
 _BLOCK = 2**18  # numbers fetched ahead
-_ROWS_IF_SMALL = 512
+_ROWS_IF_SMALL, _MOST_ROWS = 2**9, 2**13  # in a leg
 
 
-class Order(NamedTuple):
+class Epoch(NamedTuple):
+    table: Table
+    frame: Frame | None
+    batch_size: int
     seed: Array | None  # (2,) uint32; None keeps the rows in order
-    epoch: Array
+    number: Array
     stride: Any  # as in `Table.mean`
+    is_alone: bool  # no `vmap` can be around it
 
+    def run(self, step: Partial, x: Array, memory: Any, view: Any = None) -> tuple[Array, Any]:
+        """Call `step(x, memory, rows, count) -> (x, memory)` on each batch.
 
-def run(
-    step: Partial,
-    x: Array,
-    memory: Any,
-    table: Table,
-    frame: Frame | None,
-    size: int,
-    order: Order,
-    alone: bool,
-) -> tuple[Array, Any]:
-    """Call `step(x, memory, rows, count) -> (x, memory)` on each batch; its weights give means.
+        The batch's weights give means over its `count` rows. `step` must close over no array.
+        `view(rows)`, if given, changes the rows of a whole leg beforehand.
+        """
+        size, length, zero = self.batch_size, self._length(), scalar(0, np.int32)
+        total, rows_at = self._places(length * size)
+        leaves, tree = jax.tree.flatten(memory)
 
-    `step` must close over no array. If `alone`, no `vmap` can be around this.
-    """
-    features, dtype, zero = table.features, x.dtype, scalar(0, np.int32)
-    is_dense = features.gives_dense_blocks
-    most = features.shape[0] if features.shape[0] * table.columns > SMALL else _ROWS_IF_SMALL
-    length = max(min(_BLOCK // (table.columns + 2), most, 2**13) // size, 1) if is_dense else 1
-    total, rows_at = _places(table, order, length * size)
-    leaves, tree = jax.tree.flatten(memory)
+        def take(step: Any, x: list[Array], memory: list[Array], batch: Any) -> Any:
+            rows, count = batch
+            moved, kept = step(x[0], jax.tree.unflatten(tree, memory), rows, count)
+            x, memory = select(count > 0, ([moved], jax.tree.leaves(kept)), (x, memory))
+            return x, memory, scalar(0, moved.dtype), [], zero
 
-    def take(step: Any, x: list[Array], memory: list[Array], batch: Any) -> Any:
-        rows, count = batch
-        moved, kept = step(x[0], tree.unflatten(memory), rows, count)
-        x, memory = select(count > 0, ([moved], jax.tree.leaves(kept)), (x, memory))
-        return x, memory, scalar(0, dtype), [], zero
+        def one_leg(number: Array, walk: loop.Walk) -> loop.Walk:
+            indices, is_real = rows_at(number * length * size)
+            rows, is_real = self.table.take(indices, self.frame), is_real.reshape(length, size)
+            rows, counts = view(rows) if view else rows, is_real.sum(axis=1, dtype=x.dtype)
+            weights = select(is_real, rows.weights.reshape(length, size) / counts[:, None], 0)
+            if self.table.features.gives_dense_blocks:
+                rows = jax.tree.map(lambda a: a.reshape(length, size, *a.shape[1:]), rows)
+                tickets = rows._replace(weights=weights), counts
+                example = step, walk.x, walk.optimizer, jax.tree.map(lambda a: a[0], tickets)
+                is_small = self.is_alone and length > 1
+                is_small = is_small and one_kernel.fits(jax.make_jaxpr(take)(*example))
+                batches = Batches(tickets, lambda batch: batch, size, is_small)
+            else:
+                batches = Batches(weights, lambda w: (rows._replace(weights=w), counts[0]), size)
+            return loop.take(Partial(take, step), walk, batches)
 
-    def one_leg(number: Array, walk: loop.Walk) -> loop.Walk:
-        indices, is_real = rows_at(number * length * size)
-        rows, is_real = table.take(indices, frame), is_real.reshape(length, size)
-        counts = is_real.sum(axis=1, dtype=dtype)
-        weights = select(is_real, rows.weights.reshape(length, size) / counts[:, None], 0)
-        if not is_dense:
-            batches = Batches(weights, lambda w: (rows._replace(weights=w), counts[0]), size)
-        else:
-            rows = jax.tree.map(lambda a: a.reshape(length, size, *a.shape[1:]), rows)
-            tickets = rows._replace(weights=weights), counts
-            example = step, walk.x, walk.optimizer, jax.tree.map(lambda a: a[0], tickets)
-            is_small = alone and length > 1 and one_kernel.fits(jax.make_jaxpr(take)(*example))
-            batches = Batches(tickets, lambda batch: batch, size, is_small)
-        return loop.take(Partial(take, step), walk, batches)
+        walk = loop.Walk([x], leaves, None, self.number, zero, zero, tally.empty(x.dtype, []))
+        walk = lax.fori_loop(zero, (total - 1) // (length * size) + 1, one_leg, walk)
+        return walk.x[0], jax.tree.unflatten(tree, walk.optimizer)
 
-    walk = loop.Walk([x], leaves, None, order.epoch, zero, zero, tally.empty(dtype, []))
-    walk = lax.fori_loop(zero, (total - 1) // (length * size) + 1, one_leg, walk)
-    return walk.x[0], tree.unflatten(walk.optimizer)
+    def _length(self) -> int:
+        """The batches in a leg."""
+        features = self.table.features
+        if not features.gives_dense_blocks:
+            return 1
+        rows, columns = features.shape
+        most = _MOST_ROWS if rows * columns > SMALL else _ROWS_IF_SMALL
+        return max(min(_BLOCK // columns, most) // self.batch_size, 1)
 
+    def _places(self, leg: int) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+        """How many places there are; and the rows of the leg that begins at one, if real."""
+        count, row_of = self.table.sample(self.stride)
+        run = 1 if self.seed is None else self.table.features.run
+        runs = (count - 1) // run + 1
 
-def _places(
-    table: Table, order: Order, leg: int
-) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-    """The places in an epoch, and the rows of the leg that begins at one, with which are real."""
-    count, row_of = table.sample(order.stride)
-    run = 1 if order.seed is None else table.features.run
-    runs = (count - 1) // run + 1
+        def rows_at(first: Array) -> tuple[Array, Array]:
+            within = lax.iota(np.int32, leg)
+            left = jnp.minimum(runs * run - first, leg)
+            is_real, within = within < left, jnp.minimum(within, left - 1)
+            if self.seed is None:
+                return row_of(first + within), is_real
+            if run > 1:  # a file is read in runs of rows, which are mixed again here
+                within = shuffled(within, left, self.seed, self.number + first + 1)
+            places = first + within
+            places = shuffled(places // run, runs, self.seed, self.number) * run + places % run
+            return row_of(jnp.minimum(places, count - 1)), is_real & (places < count)
 
-    def rows_at(first: Array) -> tuple[Array, Array]:
-        within = lax.iota(np.int32, leg)
-        left = jnp.minimum(runs * run - first, leg)
-        is_real, within = within < left, jnp.minimum(within, left - 1)
-        if order.seed is None:
-            return row_of(first + within), is_real
-        if run > 1:  # a file is read in runs of rows, which are mixed again here
-            within = shuffled(within, left, order.seed, order.epoch + first + 1)
-        places = first + within
-        places = shuffled(places // run, runs, order.seed, order.epoch) * run + places % run
-        return row_of(jnp.minimum(places, count - 1)), is_real & (places < count)
-
-    return runs * run, rows_at
+        return runs * run, rows_at
 
 
 def gradient(loss: Any, x: Array, rows: Rows, width: Any = None) -> Array:

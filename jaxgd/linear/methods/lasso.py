@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from jaxgd.descent.vectors import product, select
+from jaxgd.descent.vectors import product, scalar, select
 
 _SHARES = 0.5 ** np.arange(7)  # of a step, to try
 
@@ -51,10 +51,12 @@ def solve(hessian: Array, gradient: Array, x: Array, thresholds: Array) -> Array
         move = select(stops[best], -x, state.move + steps[best])
         moved = _State(move, select(stops[best], 0, signs), arrived, state.rounds + 1)
         return select(
-            is_done | ~jnp.isfinite(step).all(), moved._replace(rounds=np.int32(most)), moved
+            is_done | ~jnp.isfinite(step).all(),
+            moved._replace(rounds=scalar(most, np.int32)),
+            moved,
         )
 
-    start = _State(jnp.zeros_like(x), jnp.sign(x), np.True_, np.int32(0))
+    start = _State(jnp.zeros_like(x), jnp.sign(x), scalar(True, bool), scalar(0, np.int32))
     return lax.while_loop(lambda state: state.rounds < most, one_round, start).move
 
 

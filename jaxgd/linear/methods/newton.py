@@ -67,11 +67,13 @@ class Newton(Method):
     basis: Array
     is_dense: bool  # the whole Hessian is affordable
     width: Any  # of the smoothing
-    stride: Any  # of the Hessian's first sample
-    least_stride: Any
+    strides: tuple[Any, Any]  # of the Hessian's first sample (None for all rows), and its last
     tol: Array
     maxiter: Array
     mover: Mover | None
+
+    def __post_init__(self) -> None:
+        self.searches = self.mover is None or self.mover.is_safeguarded
 
     def init(self, x0: Array) -> State:
         zero, count = scalar(0, x0.dtype), scalar(0, np.int32)
@@ -80,14 +82,14 @@ class Newton(Method):
         return State(
             proposal=x0,
             hessian=jnp.eye(x0.size, dtype=x0.dtype) if self.is_dense else jnp.ones_like(x0),
-            stride=count + 1 if self.stride is None else self.stride,
+            stride=count + 1 if self.strides[0] is None else self.strides[0],
             is_stale=scalar(not is_known, bool),
             caution=zero if is_known else 0.01 / self.origin.spread,
             pace=zero + 1,
             gap=zero + np.inf,
             predicted=zero,
             reach=zero,
-            lows=np.full(2, np.inf, x0.dtype),
+            lows=jnp.full(2, np.inf, x0.dtype),
             idle=count,
             steps=count,
             is_stalled=scalar(False, bool),
@@ -99,7 +101,7 @@ class Newton(Method):
 
     def update(self, state: State, point: Point, trial: Trial) -> tuple[State, Move]:
         gain, share = self._outcome(point, trial.point)
-        is_better = (gain > 0) | (self.mover is not None and not self.mover.is_safeguarded)
+        is_better = (gain > 0) | (not self.searches)
         accepted = once(trial.is_proposal & trial.finite & is_better)
         rejected = trial.is_proposal & ~accepted
         here: Point = select(rejected, point, trial.point)
@@ -108,7 +110,7 @@ class Newton(Method):
         def measure(_: Array) -> Array:
             read = self.objective.hessian if self.is_dense else self.objective.hessian_diagonal
             return read(
-                here.x, self.basis, self.width, None if self.stride is None else state.stride
+                here.x, self.basis, self.width, None if self.strides[0] is None else state.stride
             )
 
         hessian = lax.cond(state.is_stale & ~rejected, measure, lambda old: old, state.hessian)
@@ -125,10 +127,10 @@ class Newton(Method):
         lows = jnp.stack([here.fun, gap])
         is_lower = lows < state.lows - jnp.stack([noise, gap])
         idle = select(is_lower.any(), 0, state.idle + 1)
-        is_stalled = ~converged & (self.tol > 0) & (idle >= _PATIENCE)
+        is_stalled = ~converged & (self.tol > 0) & (idle >= _PATIENCE) & self.searches
 
-        grows = is_slow & (state.stride > self.least_stride) & ~trial.is_start
-        is_far = (gap > 1e-2 * scale) | is_slow | (self.stride is None)
+        grows = is_slow & (state.stride > self.strides[1]) & ~trial.is_start
+        is_far = is_slow | (gap > (1e-6 if self.strides[0] is None else 1e-2) * scale)
         is_stale = (
             grows | (rejected & state.is_stale) | (is_far & (not self.objective.loss.is_quadratic))
         )
@@ -144,9 +146,18 @@ class Newton(Method):
                 is_over, lambda s, p, _: (s, p.x), move, mover, here, curvature
             )
         state = state._replace(
-            proposal=proposal, hessian=hessian, stride=stride, is_stale=is_stale, gap=gap,
-            predicted=predicted, reach=reach, lows=select(is_lower, lows, state.lows), idle=idle, is_stalled=is_stalled, mover=mover,
-        )  # fmt: skip
+            proposal=proposal,
+            hessian=hessian,
+            stride=stride,
+            is_stale=is_stale,
+            gap=gap,
+            predicted=predicted,
+            reach=reach,
+            lows=select(is_lower, lows, state.lows),
+            idle=idle,
+            is_stalled=is_stalled,
+            mover=mover,
+        )
         return state, Move(accepted, rejected, settled=converged | is_stalled)
 
     def _outcome(self, old: Point, new: Point) -> tuple[Array, Array]:
@@ -186,7 +197,7 @@ class Newton(Method):
         )
 
     def _solve(self, hessian: Array, point: Point, caution: Array) -> tuple[Array, ...]:
-        """The damped Hessian, the step, the fall that it predicts, the gap, and the step's length."""
+        """The damped Hessian, the step, the fall that it predicts, the gap, and its length."""
         objective, basis, eps = self.objective, self.basis, np.finfo(hessian.dtype).eps
         gradient, thresholds = point.gradient, objective.thresholds
         held = select(
@@ -208,7 +219,7 @@ class Newton(Method):
                 if self.is_dense
                 else gradient / damped
             )
-            step, penalty = forward(basis, u), 0
+            step, penalty = forward(basis, u), scalar(0, u.dtype)
         else:
             units = objective.for_each_score(basis)
             x, weights = point.x / units, thresholds * units

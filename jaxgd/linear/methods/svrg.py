@@ -15,14 +15,18 @@ from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 
 from jaxgd.descent.method import Point
-from jaxgd.descent.vectors import scalar, select
+from jaxgd.descent.vectors import product, scalar, select
+from jaxgd.linear.data.features import DenseBlock
 from jaxgd.linear.data.table import Rows
-from jaxgd.linear.methods import epochs, lasso
+from jaxgd.linear.methods import lasso
+from jaxgd.linear.methods.epochs import Epoch
 from jaxgd.linear.methods.newton import Curvature
 from jaxgd.linear.methods.textbook import Terms
 from jaxgd.linear.objective import Objective
 from jaxgd.linear.whitening import backward, forward
 from jaxgd.losses.derivatives import RowLoss
+
+_SMALL_BATCH = 64
 
 
 class Stepper(NamedTuple):
@@ -30,113 +34,115 @@ class Stepper(NamedTuple):
 
     loss: RowLoss
     terms: Terms
-    root: Array  # of the inverse Hessian: a basis as in `Whitening`, for x or for each score
+    root: Array | None  # of the inverse Hessian, as a basis for `forward`; None for the identity
     width: Any
 
+    @property
+    def is_diagonal(self) -> bool:
+        return self.root is not None and self.root.ndim == 1
+
     def step(self, x: Array, gradient: Array, rows: Rows, scores: Array, rate: Array) -> Array:
-        gradient, root = (gradient * self.terms.free).ravel(), self.root
-        if root.ndim == 2:
-            half = backward(root, gradient)
-            direction, fall = forward(root, half).reshape(x.shape), jnp.sum(half**2)
-        else:
-            rates = rate * root**2
+        gradient, root = gradient * self.terms.free, self.root
+        if root is None:
+            half = direction = gradient
+        elif self.is_diagonal:  # only then can there be an L1 term
+            root = root.reshape(x.shape)
             moved = lasso.shrink(
-                x.ravel() - rates * gradient, rates * self.terms.thresholds.ravel()
+                x - rate * root**2 * gradient, rate * root**2 * self.terms.thresholds
             )
-            direction = (x - moved.reshape(x.shape)) / rate
-            fall = jnp.sum(select(root > 0, direction.ravel() / root, 0) ** 2)
+            direction = (x - moved) / rate
+            half = select(root > 0, direction / root, 0)
+        else:
+            half = backward(root, gradient.ravel())
+            direction = forward(root, half).reshape(x.shape)
         change = rows._replace(offsets=None).scores(direction)
         bends = rows.weigh(self.loss.curvatures(scores, rows.targets, self.width))
         pairs = change[:, :, None] * change[:, None] if self.loss.shape else change**2
         bend = jnp.sum(bends * pairs) + jnp.sum(self.terms.ridge * direction**2)
-        share = select(rate * bend > fall, fall / (rate * bend), 1)
-        if root.ndim == 2:
-            return x - share * rate * direction
-        return select(share < 1, x - share * rate * direction, moved.reshape(x.shape))
+        safe = jnp.fmin(rate, jnp.sum(half**2) / jnp.maximum(bend, 0))
+        if self.is_diagonal:
+            return select(safe < rate, x - safe * direction, moved)
+        return x - safe * direction
 
 
-def first_rate(parameters: int, batch_size: int) -> float:
-    """Where a whitened step's noise is a fair share of its gain."""
-    return 1 / (1 + 2 * parameters / batch_size)
+class _Anchor(NamedTuple):
+    x: Array | None  # None for zero
+    gradient: Array  # of the whole objective there
+    rate: Array
+    batches: Array  # in the epoch
 
 
 @dataclass
 class Svrg:
     objective: Objective
-    batch_size: int
-    seed: Array | None
-    alone: bool
+    epoch: Epoch
     width: Any
-    stride: Any
-    scaling: str  # "full", "diagonal" or "none"
+    standardizes: bool
     is_safeguarded = True
 
     def init(self, x0: Array) -> Array:
         return scalar(0, np.int32)
 
-    def move(self, epoch: Array, point: Point, curvature: Curvature) -> tuple[Array, Array]:
-        objective, dtype = self.objective, point.x.dtype
-        stepper = Stepper(objective.loss, Terms.of(objective), self._root(curvature), self.width)
-        x, full = (part.reshape(objective.shape) for part in (point.x, point.gradient))
-        batches = ((objective.table.sample(self.stride)[0] - 1) // self.batch_size + 1).astype(
-            dtype
-        )
-        rate = curvature.pace * first_rate(x.size, self.batch_size)
-        step = Partial(_step, stepper, x, full, rate, batches)
-        order = epochs.Order(self.seed, epoch, self.stride)
-        x, _ = epochs.run(
-            step,
-            x,
-            scalar(0, dtype),
-            objective.table,
-            objective.frame,
-            self.batch_size,
-            order,
-            self.alone,
-        )
-        return epoch + 1, x.ravel()
+    def move(self, number: Array, point: Point, curvature: Curvature) -> tuple[Array, Array]:
+        objective, epoch = self.objective, self.epoch._replace(number=number)
+        root, size = self._root(curvature), epoch.batch_size
+        stepper = Stepper(objective.loss, Terms.of(objective), root, self.width)
+        x, gradient = (part.reshape(objective.shape) for part in (point.x, point.gradient))
+        batches = (objective.table.sample(epoch.stride)[0] - 1) // size + 1
+        # At this rate a whitened step's noise is a fair share of its gain.
+        rate = curvature.pace / (1 + 2 * x.size / size)
+        anchor = _Anchor(x, gradient, rate, batches.astype(x.dtype))
+        if root.ndim == 2 and x.ndim == 1 and size < min(_SMALL_BATCH, x.size):
+            return number + 1, self._in_the_basis(epoch, stepper, anchor, root)
+        moved, _ = epoch.run(Partial(_step, stepper, anchor), x, scalar(0, x.dtype))
+        return number + 1, moved.ravel()
+
+    def _in_the_basis(self, epoch: Epoch, stepper: Stepper, anchor: _Anchor, root: Array) -> Array:
+        """The same steps, with the rows taken into the basis a leg at a time, which is far cheaper.
+
+        The basis is first turned so that the L2 term is diagonal in it.
+        """
+        x: Any = anchor.x
+        ridge, turn = jnp.linalg.eigh(product(root.T * self.objective.ridge, root))
+        root = product(root, turn)
+
+        def view(rows: Rows) -> Rows:
+            block = DenseBlock(self.objective.expanded(rows, root))
+            return rows._replace(block=block, offsets=rows.scores(x))
+
+        each = jnp.ones_like(x), jnp.maximum(ridge, 0), 0 * x, backward(root, anchor.gradient)
+        free, ridge, zeros, gradient = (jnp.pad(a, (0, 1)) for a in each)  # no intercept of its own
+        stepper = stepper._replace(terms=Terms(free, ridge, zeros), root=None)
+        step = Partial(_step, stepper, anchor._replace(x=None, gradient=gradient))
+        return x + forward(root, epoch.run(step, zeros, scalar(0, x.dtype), view)[0][:-1])
 
     def _root(self, curvature: Curvature) -> Array:
         basis, hessian, _ = curvature
-        if self.scaling == "full":
-            identity = jnp.eye(len(hessian), dtype=hessian.dtype)
-            inverse = solve_triangular(jnp.linalg.cholesky(hessian), identity, lower=True)
-            return jax.vmap(forward, (None, 0), 1)(basis, inverse)
         diagonal = jnp.diag(hessian) if hessian.ndim == 2 else hessian
-        if basis.ndim == 2:  # the columns are nearly uncorrelated
-            sizes = jnp.sum(basis**2, axis=1) / diagonal.mean()
-            root = self.objective.for_each_score(jnp.sqrt(sizes))
-        else:
-            root = self.objective.for_each_score(basis) / jnp.sqrt(diagonal)
-        return (
-            root
-            if self.scaling == "diagonal"
-            else 0 * root + root.min(where=root > 0, initial=np.inf)
-        )
+        if not self.standardizes:  # one rate for all, which the steepest column sets
+            sizes = jnp.sum(basis**2, axis=1) if basis.ndim == 2 else basis**2
+            rates = self.objective.for_each_score(sizes) / diagonal
+            return jnp.full_like(diagonal, jnp.sqrt(rates.min(where=rates > 0, initial=np.inf)))
+        if basis.ndim == 1:
+            return self.objective.for_each_score(basis) / jnp.sqrt(diagonal)
+        return jax.vmap(forward, (None, 1), 1)(basis, inverse_root(hessian))
 
 
-def _step(
-    stepper: Stepper,
-    anchor: Array,
-    full: Array,
-    rate: Array,
-    batches: Array,
-    x: Array,
-    count: Array,
-    rows: Rows,
-    _: Array,
-) -> tuple[Array, Array]:
-    def slopes(scores: Array) -> Array:
+def inverse_root(matrix: Array) -> Array:
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return solve_triangular(jnp.linalg.cholesky(matrix), identity, lower=True).T
+
+
+def _step(stepper: Stepper, anchor: _Anchor, x: Array, count: Array, rows: Rows, _: Array) -> Any:
+    def slopes(scores: Any) -> Array:
         return stepper.loss.slopes(scores, rows.targets, stepper.width)[1]
 
     scores = rows.scores(x)
-    change = rows.pull_back(rows.weigh(slopes(scores) - slopes(rows.scores(anchor))))
-    gradient = full + change + stepper.terms.ridge * (x - anchor)
-    # With the whole Hessian, a rate like 2 / count averages the noise out. With less, progress is
-    # slow in some directions, and the rate must stay high for most of the epoch.
-    rate *= (
-        1 / (1 + rate * count / 2)
-        if stepper.root.ndim == 2
-        else jnp.maximum(1 - count / batches, 1 / batches)
-    )
+    before, move = (rows.offsets, x) if anchor.x is None else (rows.scores(anchor.x), x - anchor.x)
+    change = rows.pull_back(rows.weigh(slopes(scores) - slopes(before)))
+    gradient = anchor.gradient + change + stepper.terms.ridge * move
+    if stepper.is_diagonal:  # progress is slow in some directions, so the rate must stay high
+        rate = anchor.rate * jnp.maximum(1 - count / anchor.batches, 1 / anchor.batches)
+    else:  # this averages the noise out
+        rate = anchor.rate / (1 + anchor.rate * count / 2)
     return stepper.step(x, gradient, rows, scores, rate), count + 1

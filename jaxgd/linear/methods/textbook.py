@@ -94,27 +94,28 @@ class Epochs:
 
     objective: Objective
     rule: Rule
-    batch_size: int
-    seed: Array | None
-    alone: bool
+    epoch: epochs.Epoch
     is_safeguarded = False
 
     def init(self, x0: Array) -> tuple[Array, Any]:
         return scalar(0, np.int32), self.rule.init(x0.reshape(self.objective.shape))
 
     def move(self, state: tuple[Array, Any], point: Point, _: Any) -> tuple[Any, Array]:
-        (epoch, memory), objective = state, self.objective
+        (number, memory), objective = state, self.objective
         step = Partial(_step, objective.loss, self.rule, Terms.of(objective))
-        x, order = point.x.reshape(objective.shape), epochs.Order(self.seed, epoch, None)
-        x, memory = epochs.run(
-            step, x, memory, objective.table, objective.frame, self.batch_size, order, self.alone
-        )
-        return (epoch + 1, memory), x.ravel()
+        epoch = self.epoch._replace(number=number)
+        x, memory = epoch.run(step, point.x.reshape(objective.shape), memory)
+        return (number + 1, memory), x.ravel()
 
 
 def _step(loss: Any, rule: Rule, terms: Terms, x: Array, memory: Any, rows: Rows, _: Array) -> Any:
     gradient = epochs.gradient(loss, x, rows) * terms.free + terms.ridge * x
     return rule.step(x, gradient, terms.thresholds, memory)
+
+
+class _Ahead(NamedTuple):
+    mover: tuple[Array, Any]
+    proposal: Array
 
 
 @dataclass
@@ -125,15 +126,14 @@ class Untested(Method):
     maxiter: Array
     searches = False
 
-    def init(self, x0: Array) -> tuple[Any, Array]:
-        return self.mover.init(x0), x0
+    def init(self, x0: Array) -> _Ahead:
+        return _Ahead(self.mover.init(x0), x0)
 
-    def propose(self, state: tuple[Any, Array], x: Array) -> Array:
-        return state[1]
+    def propose(self, state: _Ahead, x: Array) -> Array:
+        return state.proposal
 
-    def update(self, state: Any, point: Point, trial: Trial) -> tuple[Any, Move]:
-        goes_on = trial.finite & (state[0][0] < self.maxiter)
-        state = lax.cond(
-            goes_on, self.mover.move, lambda s, p, _: (s, p.x), state[0], trial.point, None
-        )
+    def update(self, state: _Ahead, point: Point, trial: Trial) -> tuple[_Ahead, Move]:
+        goes_on = trial.finite & (state.mover[0] < self.maxiter)
+        inputs = state.mover, trial.point, None
+        state = _Ahead(*lax.cond(goes_on, self.mover.move, lambda s, p, _: (s, p.x), *inputs))
         return state, Move(trial.is_proposal & trial.finite, trial.is_proposal & ~trial.finite)
