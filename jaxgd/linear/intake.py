@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxgd.descent.vectors import scalar
-from jaxgd.linear.data import placing
+from jaxgd.linear.data import disk, placing
 from jaxgd.linear.data.features import Features
 from jaxgd.linear.data.table import Table
 from jaxgd.linear.settings import Settings
@@ -46,7 +46,7 @@ class Task(NamedTuple):
 
 
 def arrays(data: Data) -> Data:
-    X = data.X if placing.is_sparse(data.X) else as_array(data.X, "X")
+    X = data.X if placing.is_sparse(data.X) or disk.is_on_disk(data.X) else as_array(data.X, "X")
     y, weights, offset = (
         None if a is None else as_array(a, name)
         for a, name in zip(data[1:], Data._fields[1:], strict=True)

@@ -152,16 +152,17 @@ def _scaled_epoch(
         root = inverse_root(unit * (correlation + doubt * identity) + jnp.diag(goal.ridge))
 
     stepper = Stepper(loss, textbook.Terms.of(goal), root, width)
+    noise = jnp.asarray(stepper.noise(goal.for_each_score(goal.gains) > 0), x.dtype)
     epoch = problem.epoch(goal.frame)._replace(number=memory.epochs)
-    x, _ = epoch.run(Partial(_step, stepper, has_link), x, memory.rows)
+    x, _ = epoch.run(Partial(_step, stepper, noise, has_link), x, memory.rows)
     return x.ravel(), memory._replace(curvature=curvature)
 
 
 def _step(
-    stepper: Stepper, has_link: Array, x: Array, seen: Array, rows: Rows, count: Array
+    stepper: Stepper, noise: Array, has_link: Array, x: Array, seen: Array, rows: Rows, count: Array
 ) -> Any:
     gradient = epochs.gradient(stepper.loss, x, rows) + stepper.terms.ridge * x
-    rate = count / (count + 2 * x.size + seen / _HASTE)
+    rate = count / (count + noise + seen / _HASTE)
     moved = stepper.step(x, gradient, rows, rows.scores(x), rate)
     # An exponential's curvature says nothing of what lies more than a few units away.
     change = (

@@ -38,7 +38,8 @@ def survey(table: Table, loss: RowLoss, has_intercept: Array) -> Origin:
     places = jnp.where(take(table.weights, places) > 0, places, heaviest)
     some = jax.tree.map(lambda array: take(array, places), every)
 
-    score, spread = jnp.zeros(loss.shape, dtype), jnp.ones((), dtype)
+    # Not a literal zero, or XLA would work out every row's loss while it compiles.
+    score, spread = jnp.full(loss.shape, 0 * has_intercept), jnp.ones((), dtype)
     if table.targets.shape[1:] == loss.shape:
         score = jnp.where(has_intercept > 0, _constant(every, some, loss), 0)
         distances = abs(table.targets - _scores(every, loss, score))

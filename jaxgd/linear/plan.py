@@ -14,7 +14,7 @@ from jaxgd.losses.derivatives import RowLoss
 from jaxgd.runtime.intake import is_traced
 
 _MOST_DENSE = 1100  # parameters, for a whole Hessian or a whitening
-_FEW = 300  # parameters, for an active set among more columns than rows
+_FEW = 100  # parameters, for an active set among more columns than rows
 _LEAST_SAMPLE, _ROWS_PER_COLUMN = 2**14, 400
 _MOST_CURVE = 2**20
 
@@ -64,7 +64,7 @@ def batch_size(settings: Settings, features: Features) -> int:
     sparse = (
         0 if features.gives_dense_blocks else columns // getattr(features, "row_length", columns)
     )
-    return min(max(size, min(sparse, rows // 16)), rows)
+    return min(max(size, min(sparse, rows // 16, 512)), rows)
 
 
 def choose(settings: Settings, features: Features, rows: int, loss: RowLoss, traced: bool) -> Plan:

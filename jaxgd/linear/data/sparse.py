@@ -96,7 +96,11 @@ class Sparse:
         return rows_in_a_block(*self.shape) if self.gives_dense_blocks else self.shape[0]
 
     def cut(self, first: Array, count: int, frame: Frame | None) -> Block:
-        size, begin, end = self._chunk_size(count), self.starts[first], self.starts[first + count]
+        size, begin, end = (
+            self._chunk_size(count // 4),
+            self.starts[first],
+            self.starts[first + count],
+        )
 
         def chunk(number: Array) -> tuple[Array, Array, Array, Array]:
             wanted = begin + number * size
@@ -125,10 +129,15 @@ class Sparse:
             sources = jnp.where(is_real, places + take(last - ends, row), 0)
             return row, take(self.columns, sources), take(self.values, sources), is_real
 
-        return self._block(Entries(chunk, -(-ends[-1] // size)), len(rows), frame)
+        first = chunk(jnp.zeros((), np.int32))  # usually the only one, and each product needs it
+
+        def remembered(number: Array) -> tuple[Array, Array, Array, Array]:
+            return lax.cond(number == 0, lambda _: first, chunk, number)
+
+        return self._block(Entries(remembered, -(-ends[-1] // size)), len(rows), frame)
 
     def _chunk_size(self, rows: int) -> int:
-        return min(max(rows * self.row_length // 4, 16), _LONGEST_CHUNK, len(self.values))
+        return min(max(rows * self.row_length, 16), _LONGEST_CHUNK, len(self.values))
 
     def _block(self, entries: Entries, rows: int, frame: Frame | None) -> Block:
         width, dtype = self.shape[1], self.values.dtype

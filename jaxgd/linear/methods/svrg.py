@@ -41,6 +41,13 @@ class Stepper(NamedTuple):
     def is_diagonal(self) -> bool:
         return self.root is not None and self.root.ndim == 1
 
+    def noise(self, is_moving: Array) -> Any:
+        """About the size of batch whose step, at a rate of a half, gains what its noise loses."""
+        if self.root is None or not self.is_diagonal:
+            return 2 * is_moving.size
+        # A parameter is noisy only as far as the rows, and not the penalty, give it curvature.
+        return 1 + jnp.sum(is_moving.ravel() * (1 - self.root**2 * self.terms.ridge.ravel()))
+
     def step(self, x: Array, gradient: Array, rows: Rows, scores: Array, rate: Array) -> Array:
         gradient, root = gradient * self.terms.free, self.root
         if root is None:
@@ -89,8 +96,8 @@ class Svrg:
         stepper = Stepper(objective.loss, Terms.of(objective), root, self.width)
         x, gradient = (part.reshape(objective.shape) for part in (point.x, point.gradient))
         batches = (objective.table.sample(epoch.stride)[0] - 1) // size + 1
-        # At this rate a whitened step's noise is a fair share of its gain.
-        rate = curvature.pace / (1 + 2 * x.size / size)
+        is_moving = (x != 0) | (abs(gradient) > stepper.terms.thresholds)
+        rate = curvature.pace * size / (size + stepper.noise(is_moving))
         anchor = _Anchor(x, gradient, rate, batches.astype(x.dtype))
         if root.ndim == 2 and x.ndim == 1 and size < min(_SMALL_BATCH, x.size):
             return number + 1, self._in_the_basis(epoch, stepper, anchor, root)
