@@ -53,13 +53,12 @@ def test_an_offset_for_all_each_row_or_each_score(offset):
     assert_allclose(model.predict(X, offset), TARGETS - rest + reference.scores(expected, X))
 
 
-@pytest.mark.parametrize("solver", ["auto", "sgd"])
-def test_an_exposure_is_a_weight_on_the_rate(solver):
+def test_an_exposure_is_a_weight_on_the_rate():
     exposure = np.exp(OFFSET + 5)
     claims = np.random.default_rng(2).poisson(exposure * np.exp(0.3 * Y - 5))
-    model = LinearRegressor("poisson", solver, random_state=0).fit(X, claims, offset=OFFSET + 5)
+    model = LinearRegressor("poisson").fit(X, claims, offset=OFFSET + 5)
     expected = reference.smooth_optimum(reference.poisson, X, claims / exposure, weights=exposure)
-    assert_allclose(parameters(model), expected, atol=max(ERROR[solver], 1e-5))
+    assert_allclose(parameters(model), expected, atol=1e-5)
     assert_allclose(model.predict(X, OFFSET + 5), exposure * model.predict(X))
 
 

@@ -18,9 +18,10 @@ X, Y = reference.regression()
 def test_a_warm_start_at_the_optimum_has_little_to_do(solver):
     X, y = reference.classification()
     model = LinearClassifier(solver=solver, warm_start=True, random_state=0).fit(X * 100 + 7, y)
-    before, steps = parameters(model), model.n_iter_
+    before, curve = parameters(model), model.loss_curve_
     model.fit(X * 100 + 7, y)
-    assert model.n_iter_ <= 1 < steps
+    assert model.n_iter_ < len(curve)
+    assert np.all(model.loss_curve_ <= curve[-1] + 1e-14)
     assert_allclose(parameters(model), before, atol=ERROR[solver])
 
 

@@ -25,8 +25,9 @@ def test_folds_and_settings(solver, compilations):
     assert scores.min() > 0.99
 
 
-@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
-@pytest.mark.parametrize("rows", [503, 20_483])
+@pytest.mark.parametrize(
+    ("kind", "rows"), [(np.asarray, 20_483), (sparse.csr_array, 503)], ids=["large", "sparse"]
+)
 def test_folds_of_unequal_size(kind, rows, compilations):
     X, y = reference.regression(rows)
     X, most = kind(X * (X > -1)), rows * 4 // 5

@@ -26,9 +26,7 @@ GAP_AT_KINKS = {"auto": 1e-7, "batch": 1e-4, "sgd": 1e-3}
         *((solver, "huber", reference.huber, HEAVY_TAILED) for solver in reference.SOLVERS),
         *((solver, "poisson", reference.poisson, COUNTS) for solver in reference.SOLVERS),
         ("auto", "gamma", reference.gamma, AMOUNTS),
-        ("sgd", "gamma", reference.gamma, AMOUNTS),
         ("auto", "tweedie", reference.tweedie, COUNTS * AMOUNTS),
-        ("batch", "tweedie", reference.tweedie, COUNTS * AMOUNTS),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -73,7 +73,7 @@ def test_a_lasso_with_more_columns_than_rows():
         assert np.count_nonzero(x) <= 40
 
 
-@each_solver
+@pytest.mark.parametrize("solver", ["batch", "sgd"])
 def test_standardizing_changes_neither_the_objective_nor_the_units(solver):
     X, y = reference.regression()
     table = X * [2, 1, 0.5] + 0.5

@@ -1,8 +1,11 @@
 """Inputs on which stochastic descent fails elsewhere. Each solver must pass with its defaults."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 from jaxgd import LinearClassifier, LinearRegressor
 from tests.linear import reference
@@ -86,8 +89,8 @@ def test_a_constant_target(solver, level):
     assert_allclose(parameters(model), [0, 0, 0, level], atol=1e-9)
 
 
-def test_classes_that_a_plane_separates(solver, recwarn):
-    # There is no minimum, so a ConvergenceWarning is fair.
-    model = LinearClassifier(solver=solver, random_state=0).fit(X, X[:, 0] > X[:, 1])
+def test_classes_that_a_plane_separates(solver):
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # no minimum exists
+        model = LinearClassifier(solver=solver, random_state=0).fit(X, X[:, 0] > X[:, 1])
     assert np.isfinite(parameters(model)).all()
     assert model.score(X, X[:, 0] > X[:, 1]) == 1

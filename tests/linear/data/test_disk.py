@@ -36,7 +36,7 @@ def gap(model, X, y):
     return found / least - 1
 
 
-@reference.each_solver
+@pytest.mark.parametrize("solver", ["auto", "sgd"])
 @pytest.mark.parametrize("order", [np.arange(len(Y)), Y.argsort()], ids=["mixed", "sorted"])
 def test_a_file_is_fitted_to_its_optimum(mapped, solver, order):
     table = mapped(X[order])

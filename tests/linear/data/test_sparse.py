@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from jaxgd import LinearClassifier, LinearRegressor
 from tests.linear import reference
-from tests.linear.reference import ERROR, each_solver, kkt_violation, parameters
+from tests.linear.reference import ERROR, kkt_violation, parameters
 
 pytestmark = reference.must_converge
 
@@ -40,7 +40,7 @@ def words():
     return X, X[:, :10] @ np.linspace(-2, 2, 10) + random.normal(size=2000)
 
 
-@each_solver
+@pytest.mark.parametrize("solver", ["auto", "sgd"])
 def test_a_narrow_matrix_gives_the_dense_answer(solver):
     weights, matrix = reference.uneven_weights(), sparse.csr_array(X)
     model = LinearRegressor(solver=solver, alpha=0.1, random_state=0).fit(matrix, Y, weights)

@@ -133,11 +133,12 @@ def test_a_shuffled_epoch_takes_each_row_once_in_an_order_that_the_seed_fixes():
 
 @pytest.mark.parametrize(("size", "gap"), [(100, 1e-10), (32, 1e-3)])
 def test_with_the_default_test_the_steps_stop_at_the_optimum(size, gap):
-    rate = 0.3 if size == 100 else (30, 100)
-    model = textbook(size, learning_rate=rate, max_iter=None, tol=None, alpha=0.1).fit(X, Y)
+    # Whole batches: the rows of a short one that never changes would count for more than others.
+    rate, data = 0.3 if size == 100 else (30, 100), (X[:96], Y[:96])
+    model = textbook(size, learning_rate=rate, max_iter=None, tol=None, alpha=0.1).fit(*data)
     found, least = (
-        objective(x, reference.squared, X, Y, 0.1)
-        for x in (parameters(model), reference.ridge(X, Y, 0.1))
+        objective(x, reference.squared, *data, 0.1)
+        for x in (parameters(model), reference.ridge(*data, 0.1))
     )
     assert found == pytest.approx(least, rel=gap)
     assert model.n_iter_ < 1000
