@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxgd.descent.vectors import product
-from jaxgd.linear.data.features import Frame, along_rows
+from jaxgd.linear.data.features import Frame, along_rows, power_of_two
 from jaxgd.linear.data.table import Rows, Table
 from jaxgd.linear.model import Model
 
@@ -54,6 +54,14 @@ def measure(table: Table, has_intercept: Array, stride: Any) -> Frame:
 
     start = rough, np.int32(1) if stride is None else stride, np.int32(0)
     return lax.while_loop(lambda carry: carry[2] < 2, one_pass, start)[0]
+
+
+def rounded(frame: Frame) -> Frame:
+    """Nearly the same frame, in so few bits that it rounds no digit off most data."""
+    gain = power_of_two(frame.gain)
+    return Frame(
+        jnp.where(gain > 0, jnp.round(frame.centre * gain * 16) / (16 * gain), frame.centre), gain
+    )
 
 
 def scale(frame: Frame) -> Array:

@@ -57,7 +57,9 @@ class Objective(NamedTuple):
     def for_each_score(self, values: Array) -> Array:
         return lax.broadcast_in_dim(values, self.shape, (0,)).ravel()
 
-    def evaluate(self, x: Array, width: Any = None, stride: Any = None) -> Point:
+    def evaluate(
+        self, x: Array, width: Any = None, stride: Any = None, with_care: bool = False
+    ) -> Point:
         """Without the L1 term. `width` is that of the smoothing."""
 
         def sums(rows: Rows) -> tuple[Array, Array]:
@@ -66,7 +68,7 @@ class Objective(NamedTuple):
             each = [values, added, slopes**2, abs(slopes * scores)]
             each = [figure.sum(axis=1) if figure.ndim > 1 else figure for figure in each]
             figures = jnp.stack([rows.weigh(figure).sum() for figure in each])
-            return figures, rows.pull_back(rows.weigh(slopes))
+            return figures, rows.pull_back(rows.weigh(slopes), with_care)
 
         (fun, *figures), gradient = self.table.mean(sums, self.frame, stride)
         pull = self.for_each_score(self.ridge) * x

@@ -16,6 +16,7 @@ from jaxgd.runtime.intake import is_traced
 _MOST_DENSE = 1100  # parameters, for a whole Hessian or a whitening
 _FEW = 100  # parameters, for an active set among more columns than rows
 _LEAST_SAMPLE, _ROWS_PER_COLUMN = 2**14, 400
+_CAREFUL = 32  # columns
 _MOST_CURVE = 2**20
 
 
@@ -33,6 +34,7 @@ class Plan:
     smooths: bool
     starts_on_a_sample: bool
     uses_parabola: bool
+    takes_care: bool  # over the last digits of least squares, where that costs next to nothing
     batch_size: int
     curve_rows: int
     work: int  # of an evaluation, in numbers read
@@ -109,6 +111,11 @@ def choose(settings: Settings, features: Features, rows: int, loss: RowLoss, tra
             and many
             and rows > 2 * columns
         ),
+        takes_care=solver == "auto"
+        and loss.is_quadratic
+        and whitens
+        and columns <= _CAREFUL
+        and features.shape[0] * columns <= SMALL,
         batch_size=batch_size(settings, features) if solver == "sgd" else 0,
         curve_rows=curve if settings.history else 0,
         work=features.shape[0]

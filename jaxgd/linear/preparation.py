@@ -27,6 +27,8 @@ def prepare(problem: Problem) -> Setup:
         # Textbook steps must see the exact means and deviations.
         stride = problem.stride if problem.rule is None else None
         columns = frame.measure(table, problem.has_intercept, stride)
+        if plan.takes_care:  # the basis makes up the difference
+            columns = frame.rounded(columns)
     goal = problem.objective(columns)
     began = origin.survey(table, problem.loss, problem.has_intercept)
 

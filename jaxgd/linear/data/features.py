@@ -53,6 +53,19 @@ class DenseBlock(NamedTuple):
 
         return in_full(multiply, values, self.rows).T
 
+    def transposed_with_care(self, values: Array) -> Array:
+        """With five more digits: the leading bits of scaled columns multiply and add up exactly."""
+
+        def leading(array: Array, size: Any) -> Array:
+            return jnp.round(array * (2**18 / size)) * (size / 2**18)
+
+        rows, size = leading(self.rows, 1), power_of_two(abs(values).max() + 1e-30)
+        first = leading(values, size)
+        rest = DenseBlock(rows).transposed(values - first) + DenseBlock(
+            self.rows - rows
+        ).transposed(values)
+        return DenseBlock(rows).transposed(first) + rest
+
     def total(self, function: Any, values: Array) -> Array:
         return DenseBlock(function(self.rows)).transposed(values)
 
@@ -116,3 +129,9 @@ def take(array: Array, rows: Array) -> Array:
 def along_rows(values: Array, like: Array) -> Array:
     """`values`, one for each row, with axes added to match `like`."""
     return values.reshape(values.shape + (1,) * (np.ndim(like) - values.ndim))
+
+
+def power_of_two(values: Array) -> Array:
+    """The largest that is no larger, or zero."""
+    bits = lax.bitcast_convert_type(values, f"int{8 * values.dtype.itemsize}")
+    return lax.bitcast_convert_type(bits & -(1 << np.finfo(values.dtype).nmant), values.dtype)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.linear.data.features import Block, Features, Frame, along_rows, cut, take
+from jaxgd.linear.data.features import Block, DenseBlock, Features, Frame, along_rows, cut, take
 
 
 class Rows(NamedTuple):
@@ -27,8 +27,12 @@ class Rows(NamedTuple):
         weights = along_rows(self.weights, values)
         return jnp.where(weights > 0, weights * values, 0)
 
-    def pull_back(self, slopes: Array) -> Array:
+    def pull_back(self, slopes: Array, with_care: bool = False) -> Array:
         """From the slopes at the scores to the gradient at x."""
+        if with_care and isinstance(self.block, DenseBlock):
+            return DenseBlock(
+                jnp.pad(self.block.rows, ((0, 0), (0, 1)), constant_values=1)
+            ).transposed_with_care(slopes)
         return jnp.concatenate([self.block.transposed(slopes), slopes.sum(axis=0)[None]])
 
 

@@ -168,6 +168,7 @@ class Newton(Method):
         gain, figures = old.fun - new.fun, Figures(*old.aux)
         # Where the values differ by rounding alone, the slopes still tell.
         is_rounding = abs(gain) <= eps * (_ROUNDING * abs(old.fun) + 4 * figures.lever)
+        is_rounding |= self.objective.loss.is_quadratic  # and then they tell exactly
         gain = select(is_rounding, -(before + after) / 2, gain)
         share = select(after > before, (after + gain) / (after - before), 0)
         return gain, select(share > 0.1, jnp.minimum(share, 0.5), 0.1)
