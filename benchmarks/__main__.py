@@ -2,15 +2,12 @@
 
 import argparse
 import json
-import os
-import platform
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 import jax
 
-from benchmarks import problems, race, tables
+from benchmarks import machine, problems, race, tables
 from benchmarks.races import (
     bounds,
     implicit,
@@ -36,14 +33,6 @@ QUICK = QUICK_ONLY | {  # a name counts in every section that has it
     "linear, batches of 1",
     "Styblinski-Tang, 256 starts",
 }
-
-
-def machine():
-    device = jax.devices()[0]
-    host = f"{platform.machine()}, {os.cpu_count()} cores"
-    name = f"CPU ({host})" if device.platform == "cpu" else f"{device.device_kind} (host: {host})"
-    versions = {package: version(package) for package in PACKAGES}
-    return {"device": name, "python": platform.python_version()} | versions
 
 
 def sections(pace, repeats):
@@ -110,8 +99,8 @@ def main():
             if options.only in name and (name in QUICK if options.quick else name not in QUICK_ONLY)
         }
 
-    results = {"machine": machine()}
-    print(", ".join(f"{key} {value}" for key, value in results["machine"].items()) + ", float64")
+    results = {"machine": machine.describe(PACKAGES)}
+    print(machine.header(results["machine"]) + ", float64")
     if options.quick:
         print("Only two peers enter each race, so the ratios may flatter jaxgd.")
     for title, makers, run, table in sections(race.Pace(seconds, not options.quick), repeats):

@@ -2,8 +2,11 @@
 
 import statistics
 import time
+from math import inf
 
 import jax
+
+import jaxgd
 
 
 def once(run):
@@ -13,11 +16,35 @@ def once(run):
     return time.perf_counter() - began, output
 
 
-def warm(runs, seconds):
-    """The median time of each of `runs`. They take turns, so that noise falls on all alike."""
+def watched(run):
+    """As `once`, and whether anything was compiled meanwhile."""
+    events = []
+
+    def listen(event, _, **details):
+        events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        return *once(run), any(event.endswith("backend_compile_duration") for event in events)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def forget_compiled():
+    jax.clear_caches()
+    jaxgd.clear_cache()
+
+
+def warm(runs, seconds, enough=inf):
+    """The median time of each of `runs`. They take turns, so that noise falls on all alike.
+
+    One that has run for `enough` seconds takes no more turns.
+    """
     times = {name: [] for name in runs}
     for _ in range(3):
         for name, run in runs.items():
+            if sum(times[name]) >= enough:
+                continue
             began = time.perf_counter()
             times[name].append(once(run)[0])
             while time.perf_counter() - began < seconds / 3:

@@ -73,8 +73,7 @@ def first_call(problem, repeats):
     times = {name: [] for name in runs}
     for _ in range(repeats):
         for name, run in runs.items():
-            jax.clear_caches()
-            jaxgd.clear_cache()
+            timing.forget_compiled()
             times[name].append(timing.once(run)[0])
     return {name: float(np.median(each)) for name, each in times.items()}
 
