@@ -20,6 +20,11 @@ def duration(seconds):
     return f"{float(f'{seconds / unit:.3g}'):g} {name}"
 
 
+def excess(share):
+    """A loss above the optimum, as a share of it. The optimum itself is known to about 1e-10."""
+    return "< 1e-09" if share < 1e-9 else f"{share:.1e}"
+
+
 def verdict(target, met):
     return f"\n\nTarget: {target}. {'Met' if met else 'Not met'}."
 
