@@ -7,12 +7,13 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import machine, problems, race, tables
+from benchmarks import linear_tables, machine, problems, race, tables
 from benchmarks.races import (
     bounds,
     implicit,
     lasso,
     least_squares,
+    linear,
     minimize,
     multistart,
     newton,
@@ -21,7 +22,12 @@ from benchmarks.races import (
 )
 
 PACKAGES = "jax", "jaxlib", "numpy", "scipy", "optax", "optimistix", "jaxopt", "scikit-learn"
-QUICK_ONLY = {"100 Rosenbrock starts", "100 decays"}  # small stand-ins for slow problems
+QUICK_ONLY = {  # small stand-ins for slow problems
+    "100 Rosenbrock starts",
+    "100 decays",
+    "small logistic fit",
+    "small auto fit",
+}
 QUICK = QUICK_ONLY | {  # a name counts in every section that has it
     "Rosenbrock",
     "L-BFGS",
@@ -31,6 +37,7 @@ QUICK = QUICK_ONLY | {  # a name counts in every section that has it
     "Misra1a",
     "ridge",
     "linear, batches of 1",
+    "auto, 1000 × 10",
     "Styblinski-Tang, 256 starts",
 }
 
@@ -58,6 +65,9 @@ def sections(pace, repeats):
         ("multistart", multistart.PROBLEMS, briefly(multistart.run), tables.untargeted),
         ("pattern search", pattern.PROBLEMS, briefly(pattern.run), tables.untargeted),
         ("minibatches", stochastic.PROBLEMS, timed(stochastic.run), tables.minibatches),
+        ("linear models", linear.PROBLEMS, briefly(linear.run), linear_tables.fits),
+        ("linear models: first call", linear.FIRST, linear.first_call, linear_tables.first),
+        ("linear models: memory", linear.MEMORY, linear.memory, linear_tables.memory),
     ]
 
 
@@ -100,7 +110,7 @@ def main():
         }
 
     results = {"machine": machine.describe(PACKAGES)}
-    print(machine.header(results["machine"]) + ", float64")
+    print(machine.header(results["machine"]) + ", float64 unless stated")
     if options.quick:
         print("Only two peers enter each race, so the ratios may flatter jaxgd.")
     for title, makers, run, table in sections(race.Pace(seconds, not options.quick), repeats):

@@ -35,12 +35,12 @@ def forget_compiled():
     jaxgd.clear_cache()
 
 
-def warm(runs, seconds, enough=inf):
+def warm(runs, seconds, enough=inf, taken=None):
     """The median time of each of `runs`. They take turns, so that noise falls on all alike.
 
-    One that has run for `enough` seconds takes no more turns.
+    One that has run for `enough` seconds takes no more turns. `taken` lists times already known.
     """
-    times = {name: [] for name in runs}
+    times = {name: list(taken[name]) if taken else [] for name in runs}
     for _ in range(3):
         for name, run in runs.items():
             if sum(times[name]) >= enough:
