@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +15,8 @@ import jaxgd
 
 PENALTY = 1e-3
 RATE, STEPS = 0.5, 5000
+ROWS, FEATURES, PASSES = 20_000, 20, 3
+RATES = {ROWS: 0.15, 1: 0.0002}  # by batch size; noisier steps must be shorter
 
 
 def logistic_loss(w: Any, rows: Any, labels: Any, penalty: Any = PENALTY) -> jax.Array:
@@ -38,10 +41,7 @@ def timed(run: Callable[[], Any]) -> tuple[Any, str]:
     return output, f"{times[0]:9.1f} ms{statistics.median(times[1:]):9.1f} ms"
 
 
-def main() -> None:
-    device = jax.devices()[0]
-    print(f"jaxgd on {device.device_kind} ({device.platform}), jax {jax.__version__}\n")
-
+def show_minimize() -> None:
     features, labels = load_breast_cancer(return_X_y=True)
     rows = np.column_stack([(features - features.mean(0)) / features.std(0), np.ones(len(labels))])
     train, test = (rows[::2], labels[::2]), (rows[1::2], labels[1::2])
@@ -71,6 +71,54 @@ def main() -> None:
 
     print("\nA first call includes compilation. A run that fails says why; with a rate of 5000:")
     print(jaxgd.minimize(logistic_loss, start, train, method="gd", learning_rate=5000).message)
+
+
+def regress_in_numpy(X: np.ndarray, y: np.ndarray, size: int) -> np.ndarray:
+    w, random = np.zeros(FEATURES), np.random.default_rng(0)
+    for _ in range(PASSES):
+        order = random.permutation(ROWS) if size < ROWS else slice(None)
+        batches = X[order].reshape(-1, size, FEATURES), y[order].reshape(-1, size)
+        for rows, targets in zip(*batches, strict=True):
+            w -= RATES[size] / size * (rows.dot(w) - targets).dot(rows)
+    return w
+
+
+def regress_in_jaxgd(X: np.ndarray, y: np.ndarray, size: int) -> np.ndarray:
+    method: dict[str, Any] = (
+        {"solver": "sgd", "batch_size": size} if size < ROWS else {"solver": "batch"}
+    )
+    model = jaxgd.LinearRegressor(
+        **method,
+        learning_rate=RATES[size],
+        fit_intercept=False,
+        max_iter=PASSES,
+        tol=0,
+        random_state=0,
+    )
+    return np.asarray(model.fit(X, y).coef_)
+
+
+def show_batch_against_sgd() -> None:
+    random = np.random.default_rng(0)
+    X = random.normal(size=(ROWS, FEATURES)) + 0.5 * random.normal(size=(ROWS, 1))
+    y = X @ random.normal(size=FEATURES) + random.normal(size=ROWS)
+    least = np.linalg.lstsq(X, y)[1][0]
+    print(f"\nBatch against stochastic descent: {PASSES} passes of linear regression over")
+    print(f"{ROWS:,} made-up rows of {FEATURES} correlated features, float64.\n")
+    print(f"{'':30}{'first call':>12}{'later':>12}{'loss above the optimum':>30}")
+    for size in RATES:
+        method = "batch" if size == ROWS else "single rows"
+        for name, regress in ("NumPy", regress_in_numpy), ("jaxgd", regress_in_jaxgd):
+            w, times = timed(partial(regress, X, y, size))
+            print(f"{f'{name}, {method}':30}{times}{np.sum((X @ w - y) ** 2) / least - 1:30.2%}")
+    print("\nFor the whole benchmark, in a clone: python -m benchmarks.linear --help")
+
+
+def main() -> None:
+    device = jax.devices()[0]
+    print(f"jaxgd on {device.device_kind} ({device.platform}), jax {jax.__version__}\n")
+    show_minimize()
+    show_batch_against_sgd()
 
 
 if __name__ == "__main__":
