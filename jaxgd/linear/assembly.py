@@ -116,7 +116,10 @@ def _self_judging(problem: Problem, setup: Setup, stage: Stage, tol: Array, most
             width = setup.origin.needed(0.03 * setup.origin.spread)
     elif plan.solver == "sgd":
         mover = Svrg(goal, problem.epoch(setup.frame, stage.stride), width, plan.standardizes)
-    strides = problem.stride, 1 if stage.stride is None else stage.stride
+    strides = problem.stride, 1
+    if stage.stride is not None:  # the fit to a sample is rough, and so may its Hessian be
+        is_rough = stage.is_sampled & (not problem.loss.is_quadratic)
+        strides = select(is_rough, 4 * problem.stride, problem.stride), stage.stride
     return Newton(
         goal, setup.origin, setup.basis, plan.has_hessian, width, strides, tol, most, mover
     )

@@ -64,7 +64,10 @@ class Objective(NamedTuple):
 
         def sums(rows: Rows) -> tuple[Array, Array]:
             scores = rows.scores(x.reshape(self.shape))
-            values, slopes, added = self.loss.slopes(scores, rows.targets, width)
+            # Kept apart, or XLA would work out the loss again for each sum.
+            values, slopes, added = lax.optimization_barrier(
+                self.loss.slopes(scores, rows.targets, width)
+            )
             each = [values, added, slopes**2, abs(slopes * scores)]
             each = [figure.sum(axis=1) if figure.ndim > 1 else figure for figure in each]
             figures = jnp.stack([rows.weigh(figure).sum() for figure in each])
@@ -101,8 +104,10 @@ class Objective(NamedTuple):
     def expanded(self, rows: Rows, basis: Array | None) -> Array:
         """The rows with the intercept's column, in the coordinates of `basis`."""
         assert isinstance(rows.block, DenseBlock)
+        if basis is not None and basis.ndim == 2:
+            return product(rows.block.rows, basis[:-1]) + self.has_intercept * basis[-1]
         full = jnp.pad(rows.block.rows, ((0, 0), (0, 1)), constant_values=self.has_intercept)
-        return full if basis is None else full * basis if basis.ndim == 1 else product(full, basis)
+        return full if basis is None else full * basis
 
     def gram(self, rows: Rows, basis: Array | None, weights: Array) -> Array:
         seen = self.expanded(rows, basis)

@@ -50,11 +50,13 @@ class Plan:
         return max(4 * SMALL // self.work, 1) * (1 if self.solver == "sgd" else 8)
 
 
-def stride(features: Features, rows: int) -> Any:
+def stride(features: Features, rows: int, loss: RowLoss) -> Any:
     """Of a sample of blocks whose Hessian gains a digit a step; None for a small table."""
     enough = max(_LEAST_SAMPLE, _ROWS_PER_COLUMN * features.shape[1])
     is_large = features.gives_dense_blocks and features.shape[0] >= 4 * enough
-    return np.int32(rows // enough) if is_large else None
+    if loss.is_quadratic:  # its one Hessian serves every step, so a better one pays
+        enough = rows if features.shape[1] <= _CAREFUL else 2 * enough
+    return np.int32(max(rows // enough, 1)) if is_large else None
 
 
 def batch_size(settings: Settings, features: Features) -> int:
@@ -102,7 +104,9 @@ def choose(settings: Settings, features: Features, rows: int, loss: RowLoss, tra
         is_self_judging=is_self_judging,
         tests=bool(tests) or not (solver == "sgd" and has_rule),
         smooths=loss.can_be_smoothed and not has_rule,
-        starts_on_a_sample=is_self_judging and not has_rule and stride(features, rows) is not None,
+        starts_on_a_sample=is_self_judging
+        and not has_rule
+        and stride(features, rows, loss) is not None,
         uses_parabola=bool(
             solver == "batch"
             and has_rule
@@ -125,9 +129,7 @@ def choose(settings: Settings, features: Features, rows: int, loss: RowLoss, tra
     )
 
 
-def tolerances(
-    settings: Settings, plan: Plan, is_sampled: bool, dtype: np.dtype
-) -> tuple[Any, Any]:
+def tolerances(settings: Settings, plan: Plan, loss: RowLoss, dtype: np.dtype) -> tuple[Any, Any]:
     """`tol`, and the share of the objective that smoothing may add."""
     is_wide = dtype == np.float64
     if settings.tol is not None:
@@ -136,8 +138,8 @@ def tolerances(
         tol = kinks = 1e-4 if settings.has_rule else 1e-5
     elif not plan.is_self_judging:
         tol, kinks = (1e-16, 1e-6) if is_wide else (1e-10, 1e-5)
-    elif is_sampled:
-        tol, kinks = (1e-11, 1e-7) if is_wide else (1e-7, 1e-5)
+    elif plan.starts_on_a_sample:  # each further digit costs a pass over a large table
+        tol, kinks = (1e-14 if loss.is_quadratic else 1e-10, 1e-7) if is_wide else (1e-6, 1e-5)
     else:
         tol, kinks = (1e-30, 1e-9) if is_wide else (1e-10, 1e-5)
     return as_scalar(tol, "tol").astype(dtype), as_scalar(kinks, "tol").astype(dtype)

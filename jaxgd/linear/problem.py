@@ -99,8 +99,8 @@ def pose(
         is_sound &= also
 
     chosen = plan.choose(settings, table.features, rows, task.loss, traced)
-    stride = plan.stride(table.features, rows)
-    tol, kink_tol = plan.tolerances(settings, chosen, stride is not None, dtype)
+    stride = plan.stride(table.features, rows, task.loss)
+    tol, kink_tol = plan.tolerances(settings, chosen, task.loss, dtype)
     weights = np.array([rows]) if data.sample_weight is None else data.sample_weight
     problem = Problem(
         plan=chosen,

@@ -98,7 +98,9 @@ def _tweedie(score: Array, target: Array, power: float) -> Array:
 
 def _log_loss(score: Array, target: Array) -> Array:
     if jnp.ndim(score) == jnp.ndim(target):
-        return optax.sigmoid_binary_cross_entropy(score, target)
+        # With one exponential, where optax's takes four for the value and its slope.
+        lead, miss = jnp.where(score > 0, score, -score), jnp.where(score > 0, 1 - target, target)
+        return jnp.log1p(jnp.exp(-lead)) + lead * miss
     score, target = jnp.asarray(score), jnp.asarray(target)
     is_label = target[..., None] == jnp.arange(score.shape[-1], dtype=target.dtype)
     return optax.softmax_cross_entropy(score, is_label.astype(score.dtype))

@@ -30,7 +30,7 @@ class OnDisk:
 
     @property
     def block_rows(self) -> int:
-        return rows_in_a_block(*self.shape)
+        return rows_in_a_block(*self.shape, self.dtype)
 
     @property
     def run(self) -> int:

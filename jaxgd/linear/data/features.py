@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxgd.descent.vectors import product
 from jaxgd.runtime.precision import in_full
 
-_BLOCK = 2**18  # numbers; they should stay in a CPU's cache
+_BLOCK = 2**18  # bytes. XLA shares a larger one among threads, whose caches then trade it.
 _ROWS_IF_SMALL, _MOST_ROWS = 2**9, 2**13
 SMALL = 2**20  # numbers in a table
 
@@ -103,7 +103,7 @@ class Dense:
 
     @property
     def block_rows(self) -> int:
-        return rows_in_a_block(*self.shape)
+        return rows_in_a_block(len(self.values), self.shape[1], self.values.dtype)
 
     def cut(self, first: Array, count: int, frame: Frame | None) -> Block:
         return DenseBlock.of(cut(self.values, first, count), frame)
@@ -112,9 +112,9 @@ class Dense:
         return DenseBlock.of(take(self.values, rows), frame)
 
 
-def rows_in_a_block(rows: int, columns: int) -> int:
+def rows_in_a_block(rows: int, columns: int, dtype: Any) -> int:
     most = _ROWS_IF_SMALL if rows * columns <= SMALL else _MOST_ROWS
-    return min(1 << max(_BLOCK // columns, 8).bit_length() - 1, most, rows)
+    return min(1 << max(_BLOCK // (columns * dtype.itemsize), 8).bit_length() - 1, most, rows)
 
 
 def cut(array: Array, first: Array, count: int) -> Array:

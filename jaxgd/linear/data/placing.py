@@ -1,4 +1,4 @@
-"""Put the user's arrays on the device, padded, in one copy."""
+"""Put the user's arrays on the device, padded, in at most one copy."""
 
 import contextlib
 import math
@@ -9,14 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgd.descent.vectors import scalar
 from jaxgd.linear.data import disk
-from jaxgd.linear.data.features import SMALL, Dense, Features
+from jaxgd.linear.data.borrowed import Borrowed
+from jaxgd.linear.data.features import SMALL, Dense, Features, rows_in_a_block
 from jaxgd.linear.data.sparse import Sparse
 
 MOST_ROWS = MOST_ENTRIES = 2**31 - 2**28
 _ALIGNMENT = 64  # bytes; JAX takes an array so aligned without copying it
 _SLAB = 2**16  # numbers copied at a time, which keeps a transposition in the cache
 _THREADS = 4
+_LEAST_LENT = 2**10  # rows
 _FEW_COLUMNS, _AFFORDABLE = 128, 2**33  # of a sparse matrix; rows × columns²
 
 
@@ -36,6 +39,10 @@ def features(matrix: Any, dtype: np.dtype, traced: bool, held: contextlib.ExitSt
     size = capacity(rows, least=min(SMALL // 2 // columns, 2**14))
     if disk.is_on_disk(matrix):
         return held.enter_context(disk.opened(matrix, size, dtype))
+    is_ready = matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned
+    is_large = rows >= _LEAST_LENT and 4 * SMALL < matrix.size < MOST_ENTRIES
+    if is_ready and is_large and jax.device_put(False).device.platform == "cpu":
+        return _borrowed(matrix)
     return Dense(padded(matrix, size, dtype))
 
 
@@ -48,12 +55,8 @@ def capacity(count: int, least: int) -> int:
 def padded(array: Any, rows: int, dtype: Any) -> jax.Array:
     if isinstance(array, jax.Array):
         return jnp.pad(array.astype(dtype), [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))
-    # JAX's own copy takes eight times as long, for want of the large pages that NumPy asks for.
-    width, size = math.prod(array.shape[1:]), np.dtype(dtype).itemsize
-    raw = np.zeros(rows * width * size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    target = raw[start : start + rows * width * size].view(dtype).reshape(rows, *array.shape[1:])
-    step = max(_SLAB // width, 64)
+    target = _aligned_zeros((rows, *array.shape[1:]), dtype)
+    step = max(_SLAB // math.prod(array.shape[1:]), 64)
 
     def copy(part: range) -> None:
         with np.errstate(over="ignore"):  # an infinity is reported by the fit
@@ -68,6 +71,24 @@ def padded(array: Any, rows: int, dtype: Any) -> jax.Array:
         with ThreadPoolExecutor(_THREADS) as pool:
             list(pool.map(copy, (slabs[i : i + share] for i in range(0, len(slabs), share))))
     return jax.device_put(target)
+
+
+def _borrowed(matrix: np.ndarray) -> Borrowed:
+    (rows, columns), skipped = matrix.shape, -matrix.ctypes.data % _ALIGNMENT // matrix.itemsize
+    head, unit = rows_in_a_block(rows, columns, matrix.dtype), 1 << rows.bit_length() - 4
+    head, tail = max(head, _ALIGNMENT), (rows - _ALIGNMENT) // unit * unit
+    middle = jax.device_put(matrix.reshape(-1)[skipped : skipped + tail * columns])
+    ends = _aligned_zeros((2 * head + unit, columns), matrix.dtype)
+    ends[:head], ends[head : head + rows - tail] = matrix[:head], matrix[tail:]
+    return Borrowed(middle, scalar(skipped, np.int32), jax.device_put(ends), head, tail)
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    # JAX's own copy takes eight times as long, for want of the large pages that NumPy asks for.
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def _sparse(matrix: Any, dtype: np.dtype) -> Sparse:

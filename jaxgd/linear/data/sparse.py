@@ -93,7 +93,11 @@ class Sparse:
     @property
     def block_rows(self) -> int:
         # Each sparse block costs a pass over the coefficients, so there is just one.
-        return rows_in_a_block(*self.shape) if self.gives_dense_blocks else self.shape[0]
+        return (
+            rows_in_a_block(*self.shape, self.values.dtype)
+            if self.gives_dense_blocks
+            else self.shape[0]
+        )
 
     def cut(self, first: Array, count: int, frame: Frame | None) -> Block:
         size, begin, end = (

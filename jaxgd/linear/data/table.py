@@ -10,6 +10,8 @@ from jax import Array, lax
 
 from jaxgd.linear.data.features import Block, DenseBlock, Features, Frame, along_rows, cut, take
 
+_MANY, _FEW = 256, 4  # blocks; numbers in a sum
+
 
 class Rows(NamedTuple):
     block: Block
@@ -67,11 +69,19 @@ class Table(NamedTuple):
             rows = Rows(table.features.cut(first, size, frame), targets, weights, offsets)
             return weights.sum(), sums(rows)
 
-        def add(number: Array, totals: Any) -> Any:
-            return jax.tree.map(jnp.add, totals, of_block(self, number))
+        def add(number: Array, carry: Any) -> Any:
+            # Kahan's sum: over thousands of blocks, float32 would lose the fall of a late step.
+            totals, lost = carry
+            terms = jax.tree.map(
+                lambda a, b: a if b is None else a + b, of_block(self, number), lost
+            )
+            new = jax.tree.map(jnp.add, totals, terms)
+            return new, jax.tree.map(_lost, terms, totals, new, lost)
 
         zeros = jax.tree.map(jnp.zeros_like, of_block.eval_shape(self, np.int32(0)))
-        weight, totals = lax.fori_loop(np.int32(0), self.blocks(stride), add, zeros)
+        is_long = self.weights.dtype == np.float32 and len(self.weights) > _MANY * size
+        lost = jax.tree.map(lambda a: a if is_long and a.size <= _FEW else None, zeros)
+        (weight, totals), _ = lax.fori_loop(np.int32(0), self.blocks(stride), add, (zeros, lost))
         return jax.tree.map(lambda total: total / weight, totals)
 
     def blocks(self, stride: Any) -> Array:
@@ -84,3 +94,7 @@ class Table(NamedTuple):
         size, before = self.features.block_rows, self.blocks(stride) - 1
         count = before * size + jnp.minimum(self.size - before * stride * size, size)
         return count, lambda places: places + places // size * size * (stride - 1)
+
+
+def _lost(term: Array, before: Array, after: Array, wanted: Array | None) -> Array | None:
+    return None if wanted is None else jnp.where(jnp.isfinite(after), term - (after - before), 0)
