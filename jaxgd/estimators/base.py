@@ -18,6 +18,8 @@ from jaxgd.linear.data.features import SMALL
 from jaxgd.linear.intake import arrays
 from jaxgd.linear.settings import Settings
 
+_CHECKED_FIRST = 2**22  # numbers in X
+
 
 @dataclass(eq=False, repr=False)
 class LinearModel(BaseEstimator):
@@ -161,7 +163,7 @@ class LinearModel(BaseEstimator):
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         X = tables.features(self, data.X, reset)
         # A NaN spoils any fit that reads it, so a large table is searched only after a failure.
-        if X.shape[0] * X.shape[1] <= 4 * SMALL or suffix:
+        if X.shape[0] * X.shape[1] <= _CHECKED_FIRST or suffix:
             tables.require_finite(self, X, "X" + suffix)
         y = self._targets(data.y, finds_classes, "y" + suffix)
         rest = (tables.numbers(getattr(data, name), name + suffix) for name in Data._fields[2:])

@@ -19,7 +19,7 @@ MOST_ROWS = MOST_ENTRIES = 2**31 - 2**28
 _ALIGNMENT = 64  # bytes; JAX takes an array so aligned without copying it
 _SLAB = 2**16  # numbers copied at a time, which keeps a transposition in the cache
 _THREADS = 4
-_LEAST_LENT = 2**10  # rows
+_LEAST_LENT_ROWS, _LEAST_LENT_NUMBERS = 2**10, 2**22  # then a sixteenth is whole blocks
 _FEW_COLUMNS, _AFFORDABLE = 128, 2**33  # of a sparse matrix; rows × columns²
 
 
@@ -40,7 +40,7 @@ def features(matrix: Any, dtype: np.dtype, traced: bool, held: contextlib.ExitSt
     if disk.is_on_disk(matrix):
         return held.enter_context(disk.opened(matrix, size, dtype))
     is_ready = matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned
-    is_large = rows >= _LEAST_LENT and 4 * SMALL < matrix.size < MOST_ENTRIES
+    is_large = rows >= _LEAST_LENT_ROWS and _LEAST_LENT_NUMBERS < matrix.size < MOST_ENTRIES
     if is_ready and is_large and jax.device_put(False).device.platform == "cpu":
         return _borrowed(matrix)
     return Dense(padded(matrix, size, dtype))
