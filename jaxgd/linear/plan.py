@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxgd.descent.arguments import as_scalar
 from jaxgd.linear.data.features import SMALL, Features
+from jaxgd.linear.data.sparse import Sparse
 from jaxgd.linear.settings import Settings
 from jaxgd.losses.derivatives import RowLoss
 from jaxgd.runtime.intake import is_traced
@@ -16,8 +17,8 @@ from jaxgd.runtime.intake import is_traced
 _MOST_DENSE = 1100  # parameters, for a whole Hessian or a whitening
 _FEW = 100  # parameters, for an active set among more columns than rows
 _LEAST_SAMPLE, _ROWS_PER_COLUMN = 2**14, 400
-_CAREFUL = 32  # columns
-_MOST_CURVE = 2**20
+_FEW_COLUMNS = 32  # their Gram matrix costs about a pass
+_LEAST_CURVE, _MOST_CURVE = 2**14, 2**20
 
 
 @jax.tree_util.register_static
@@ -55,78 +56,60 @@ def stride(features: Features, rows: int, loss: RowLoss) -> Any:
     enough = max(_LEAST_SAMPLE, _ROWS_PER_COLUMN * features.shape[1])
     is_large = features.gives_dense_blocks and features.shape[0] >= 4 * enough
     if loss.is_quadratic:  # its one Hessian serves every step, so a better one pays
-        enough = rows if features.shape[1] <= _CAREFUL else 2 * enough
+        enough = rows if features.shape[1] <= _FEW_COLUMNS else 2 * enough
     return np.int32(max(rows // enough, 1)) if is_large else None
-
-
-def batch_size(settings: Settings, features: Features) -> int:
-    rows, columns = features.shape
-    if settings.batch_size is not None:
-        return min(int(settings.batch_size), rows)
-    size = 256 if rows > 2**14 else 32
-    # A step costs a pass over the coefficients, so a sparse batch should hold about as much.
-    sparse = (
-        0 if features.gives_dense_blocks else columns // getattr(features, "row_length", columns)
-    )
-    return min(max(size, min(sparse, rows // 16, 512)), rows)
 
 
 def choose(settings: Settings, features: Features, rows: int, loss: RowLoss, traced: bool) -> Plan:
     solver, has_rule, has_l1 = settings.solver, settings.has_rule, settings.has_l1
     columns, scores = features.shape[1], math.prod(loss.shape)
-    size, is_dense = (columns + 1) * scores, features.gives_dense_blocks
-    is_narrow = is_dense and columns < _MOST_DENSE
-    has_hessian = (
-        is_narrow and size <= _MOST_DENSE and (not has_l1 or size <= _FEW or rows >= 2 * columns)
-    )
+    size, numbers = (columns + 1) * scores, features.shape[0] * _row_length(features)
+    is_narrow = features.gives_dense_blocks and columns < _MOST_DENSE
+    has_hessian = is_narrow and size <= _MOST_DENSE
+    has_hessian &= not has_l1 or size <= _FEW or rows >= 2 * columns
     # Kinks among several scores cannot be smoothed, and leave a Hessian nothing to go by.
     has_hessian &= not (loss.may_have_kinks and loss.shape)
     is_self_judging = solver == "sgd" or (solver == "auto" and has_hessian)
-    tests = settings.tol is None or is_traced(settings.tol) or settings.tol > 0
+    has_tol = settings.tol is None or is_traced(settings.tol) or bool(settings.tol > 0)
+    tests = has_tol or not (solver == "sgd" and has_rule)
+    is_sampled = stride(features, rows, loss) is not None
 
     whitens = is_narrow and not has_l1
-    if is_self_judging:
-        whitens &= has_hessian and (tests or not has_rule)
-    else:
-        whitens &= settings.standardizes and not has_rule
-    steps = settings.max_iter
-    many = is_traced(steps) or steps > 2 + columns / 30
-    curve = (
-        _MOST_CURVE // 64
-        if is_traced(steps)
-        else min(1 << max(int(steps), 2**14 - 1).bit_length(), _MOST_CURVE)
-    )
+    whitens &= has_hessian and tests if is_self_judging else settings.standardizes and not has_rule
+    steps = _LEAST_CURVE - 1 if is_traced(settings.max_iter) else int(settings.max_iter)
+    curve_rows = min(max(1 << steps.bit_length(), _LEAST_CURVE), _MOST_CURVE)
+    gram_pays = is_narrow and rows > 2 * columns and steps > 2 + columns / 30
+    is_tiny = columns <= _FEW_COLUMNS and numbers <= SMALL
     return Plan(
         solver=solver,
         standardizes=settings.standardizes,
         whitens=whitens,
         has_hessian=has_hessian,
         is_self_judging=is_self_judging,
-        tests=bool(tests) or not (solver == "sgd" and has_rule),
+        tests=tests,
         smooths=loss.can_be_smoothed and not has_rule,
-        starts_on_a_sample=is_self_judging
-        and not has_rule
-        and stride(features, rows, loss) is not None,
-        uses_parabola=bool(
-            solver == "batch"
-            and has_rule
-            and loss.is_quadratic
-            and is_narrow
-            and many
-            and rows > 2 * columns
-        ),
-        takes_care=solver == "auto"
-        and loss.is_quadratic
-        and whitens
-        and columns <= _CAREFUL
-        and features.shape[0] * columns <= SMALL,
-        batch_size=batch_size(settings, features) if solver == "sgd" else 0,
-        curve_rows=curve if settings.history else 0,
-        work=features.shape[0]
-        * (columns if is_dense else 4 * getattr(features, "row_length", 1))
-        * scores,
+        starts_on_a_sample=is_self_judging and is_sampled and not has_rule,
+        uses_parabola=solver == "batch" and has_rule and loss.is_quadratic and gram_pays,
+        takes_care=solver == "auto" and loss.is_quadratic and whitens and is_tiny,
+        batch_size=_batch_size(settings, features) if solver == "sgd" else 0,
+        curve_rows=curve_rows if settings.history else 0,
+        work=numbers * scores,
         is_traced=traced,
     )
+
+
+def _batch_size(settings: Settings, features: Features) -> int:
+    rows, columns = features.shape
+    # A step costs a pass over the coefficients, so a sparse batch should cost about as much.
+    sparse = min(4 * columns // _row_length(features), rows // 16, 512)
+    return min(int(settings.batch_size or max(256 if rows > 2**14 else 32, sparse)), rows)
+
+
+def _row_length(features: Features) -> int:
+    """What a row costs, in dense numbers."""
+    if isinstance(features, Sparse) and not features.gives_dense_blocks:
+        return 4 * features.row_length
+    return features.shape[1]
 
 
 def tolerances(settings: Settings, plan: Plan, loss: RowLoss, dtype: np.dtype) -> tuple[Any, Any]:

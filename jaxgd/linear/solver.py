@@ -42,7 +42,6 @@ def solve(problem: Problem, bar: Bar | None) -> Fit:
 
 
 def _solve_directly(problem: Problem, bar: Bar | None) -> Fit:
-
     options = compiler.options_for_brief_steps(isinstance(problem.table.features, Sparse))
     options = options if problem.plan.is_brief else {}
     start, resume = (cache.jitted(fun, problem, options) for fun in (_start, _slice))
@@ -66,9 +65,8 @@ def _solve_traced(problem: Problem, bar: Bar | None = None) -> Fit:
     def step(run: Run) -> Run:
         run = _step(problem, setup, run)
         if bar:
-            bar.report_from_device(
-                run.nit, problem.maxiter, run.descent.point.fun, run.status == RUNNING
-            )
+            fun, running = run.descent.point.fun, run.status == RUNNING
+            bar.report_from_device(run.nit, problem.maxiter, fun, running)
         return run
 
     setup, run = _start(problem)
@@ -100,10 +98,8 @@ def _step(problem: Problem, setup: Setup, run: Run) -> Run:
     if not plan.is_self_judging:
         is_stuck = state.paused & (state.status == RUNNING)
         state = lax.cond(is_stuck, descent.review, lambda state: state, state)
-    point, status = (
-        _point(problem, setup, stage, state),
-        verdict.of_a_stage(problem, setup, stage, state),
-    )
+    point = _point(problem, setup, stage, state)
+    status = verdict.of_a_stage(problem, setup, stage, state)
 
     stepped = ~stage.is_sampled & (state.nit > before.nit)
     began, nit = ~stage.is_sampled & (before.nfev == 0) & (run.nit == 0), run.nit + stepped
@@ -111,9 +107,12 @@ def _step(problem: Problem, setup: Setup, run: Run) -> Run:
     run = Run(state, stage, nit, status, noted)
     if plan.smooths or plan.starts_on_a_sample:
         stage, is_due = stages.following(problem, setup, stage, point, status, nit)
-        state = assembly.begin(problem, setup, stage)
-        fresh = Run(state, stage, nit, state.status, noted)
-        run = lax.cond(is_due, lambda _: fresh, lambda run: run, run)
+
+        def restart(run: Run) -> Run:
+            fresh = assembly.begin(problem, setup, stage)
+            return run._replace(descent=fresh, stage=stage, status=fresh.status)
+
+        run = lax.cond(is_due, restart, lambda run: run, run)
     return run._replace(status=select(has_peaked, int(Status.CONVERGED), run.status))
 
 

@@ -20,10 +20,13 @@ def of_a_stage(problem: Problem, setup: Setup, stage: Stage, state: loop.State) 
     if isinstance(state.method, newton.State):
         status = select(state.method.is_stalled, int(Status.STALLED), status)
     is_stalled = status == int(Status.STALLED)
+    is_near = (
+        state.method.gap <= 1e-3 * origin.stake if isinstance(state.method, newton.State) else True
+    )
     floor = origin.fun - _BOTTOMLESS * (abs(origin.fun) + origin.stake)
     verdicts = [(problem.is_valid & (point.fun < floor), Status.UNBOUNDED)]
     if stage.width is not None:  # a smoothed loss stalls only once rounding hides what is left
-        verdicts.append((is_stalled & (stage.width > 0), Status.PRECISION_LIMIT))
+        verdicts.append((is_stalled & is_near & (stage.width > 0), Status.PRECISION_LIMIT))
     if not problem.plan.is_self_judging and problem.rule is None:
         # The loop's tests are of x, which never settles if the classes can be told apart.
         is_spent = (abs(point.fun) <= eps**1.25 * origin.stake) & (not problem.loss.is_quadratic)

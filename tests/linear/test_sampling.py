@@ -72,3 +72,13 @@ def test_float32_sums_keep_their_digits():
     X = np.float32(X + np.array([2000, 0, 0]))
     model = LinearRegressor().fit(X, y)
     assert_allclose(model.coef_, reference.ridge(X.astype(float), y)[:-1], atol=1e-4)
+
+
+@pytest.mark.parametrize("solver", ["auto", "sgd"])
+def test_a_hessian_whose_first_sample_has_no_weight(solver):
+    X, y = reference.classification(rows=ROWS)
+    weights = np.zeros(ROWS)
+    weights[600:1000] = 1
+    model = LinearClassifier(solver=solver, random_state=0).fit(X, y, weights)
+    best = LogisticRegression(C=np.inf, tol=1e-10).fit(X[600:1000], y[600:1000])
+    assert_allclose(model.coef_, best.coef_, atol=max(10 * reference.ERROR[solver], 1e-3))

@@ -1,8 +1,7 @@
 """Newton's method on a Hessian from a sample of the rows, and the test of optimality that it gives.
 
 The fall that a full step predicts is the gap between the objective and its minimum. The sample
-grows whenever that gap closes slowly. Steps are damped by `caution` times the gradient's length,
-which bounds them where there is no curvature, and vanishes at the minimum.
+grows whenever that gap closes slowly.
 
 Given a `mover`, its epochs take the place of Newton's steps, and are judged in the same way.
 """
@@ -13,14 +12,12 @@ from typing import Any, NamedTuple, Protocol
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.linalg import cho_solve
 
 from jaxgd.descent.method import Method, Move, Point, Trial
-from jaxgd.descent.vectors import length, once, product, scalar, select
-from jaxgd.linear.methods import lasso
+from jaxgd.descent.vectors import once, scalar, select
+from jaxgd.linear.methods import damped
 from jaxgd.linear.objective import Figures, Objective
 from jaxgd.linear.origin import Origin
-from jaxgd.linear.whitening import backward, forward
 
 _FAST = 0.1  # the gap after a step, over the gap before
 _PATIENCE = 40  # trials without a new low of the objective or the gap
@@ -47,6 +44,7 @@ class State(NamedTuple):
     proposal: Array
     hessian: Array
     stride: Array  # of the Hessian's sample
+    has_grown: Array  # since the Hessian was taken
     is_stale: Array
     caution: Array
     pace: Array
@@ -83,6 +81,7 @@ class Newton(Method):
             proposal=x0,
             hessian=jnp.eye(x0.size, dtype=x0.dtype) if self.is_dense else jnp.ones_like(x0),
             stride=count + 1 if self.strides[0] is None else self.strides[0],
+            has_grown=scalar(False, bool),
             is_stale=scalar(not is_known, bool),
             caution=zero if is_known else 0.01 / self.origin.spread,
             pace=zero + 1,
@@ -107,58 +106,53 @@ class Newton(Method):
         here: Point = select(rejected, point, trial.point)
         state = self._learn(state, gain, share, accepted, rejected)
 
-        def measure(_: Array) -> Array:
-            read = self.objective.hessian if self.is_dense else self.objective.hessian_diagonal
-            return read(
-                here.x, self.basis, self.width, None if self.strides[0] is None else state.stride
-            )
-
-        hessian = lax.cond(state.is_stale & ~rejected, measure, lambda old: old, state.hessian)
-        damped, step, predicted, gap, reach = self._solve(hessian, here, state.caution)
+        is_due = state.has_grown | (state.is_stale & ~rejected)
+        hessian = lax.cond(is_due, self._measure, lambda state, _: state.hessian, state, here.x)
+        step = damped.solve(self.objective, self.basis, hessian, here, state.caution)
+        # A slope without curvature may go on for as far as scores differ.
+        gap = step.predicted + step.slope * self.origin.spread
         if not self.is_dense:  # a diagonal misses narrow valleys, which slow progress betrays
             gap = jnp.maximum(gap, select(accepted, gain * state.steps, 0))
             gap = select(trial.is_start & (gap > 0), np.inf, gap)
-        gap = select(rejected, state.gap, gap)
+        state = state._replace(hessian=hessian, predicted=step.predicted, reach=step.reach)
+        state, is_over = self._judge(state, here, select(rejected, state.gap, gap), trial.is_start)
 
-        is_slow = ~(gap < _FAST * state.gap)
-        scale, noise = self._sizes(here, hessian)
-        goal = jnp.maximum(self.tol * scale, 0.03 * abs(Figures(*here.aux).added))
+        mover, proposal = state.mover, here.x + step.change
+        if self.mover is not None:
+            inputs = mover, here, Curvature(self.basis, step.hessian, state.pace)
+            goes_on = ~is_over & (state.steps < self.maxiter) & jnp.isfinite(here.fun)
+            mover, proposal = lax.cond(goes_on, self.mover.move, lambda s, p, _: (s, p.x), *inputs)
+        state = state._replace(proposal=proposal, mover=mover)
+        return state, Move(accepted, rejected, settled=is_over)
+
+    def _measure(self, state: State, x: Array) -> Array:
+        read = self.objective.hessian if self.is_dense else self.objective.hessian_diagonal
+        return read(x, self.basis, self.width, None if self.strides[0] is None else state.stride)
+
+    def _judge(
+        self, state: State, point: Point, gap: Array, is_start: Array
+    ) -> tuple[State, Array]:
+        """Take in the new `gap`: whether the run is over, and what the next Hessian is to be."""
+        is_slow, (scale, noise) = ~(gap < _FAST * state.gap), self._sizes(point, state.hessian)
+        goal = jnp.maximum(self.tol * scale, 0.03 * abs(Figures(*point.aux).added))
         converged = (self.tol > 0) & ((gap <= goal) | (is_slow & (gap <= noise)))
-        lows = jnp.stack([here.fun, gap])
+        lows = jnp.stack([point.fun, gap])
         is_lower = lows < state.lows - jnp.stack([noise, gap])
         idle = select(is_lower.any(), 0, state.idle + 1)
         is_stalled = ~converged & (self.tol > 0) & (idle >= _PATIENCE) & self.searches
 
-        grows = is_slow & (state.stride > self.strides[1]) & ~trial.is_start
+        grows = is_slow & (state.stride > self.strides[1]) & ~is_start
         is_far = is_slow | (gap > (1e-6 if self.strides[0] is None else 1e-2) * scale)
-        is_stale = (
-            grows | (rejected & state.is_stale) | (is_far & (not self.objective.loss.is_quadratic))
-        )
-        stride = select(grows, (state.stride + 1) // 2, state.stride)
-
-        mover, proposal = state.mover, here.x + step
-        if self.mover is not None:
-            curvature, move = Curvature(self.basis, damped, state.pace), self.mover.move
-            is_over = (
-                converged | is_stalled | (state.steps >= self.maxiter) | ~jnp.isfinite(here.fun)
-            )
-            mover, proposal = lax.cond(
-                is_over, lambda s, p, _: (s, p.x), move, mover, here, curvature
-            )
         state = state._replace(
-            proposal=proposal,
-            hessian=hessian,
-            stride=stride,
-            is_stale=is_stale,
+            stride=select(grows, (state.stride + 1) // 2, state.stride),
+            has_grown=grows,
+            is_stale=is_far & (not self.objective.loss.is_quadratic),
             gap=gap,
-            predicted=predicted,
-            reach=reach,
             lows=select(is_lower, lows, state.lows),
             idle=idle,
             is_stalled=is_stalled,
-            mover=mover,
         )
-        return state, Move(accepted, rejected, settled=converged | is_stalled)
+        return state, converged | is_stalled
 
     def _outcome(self, old: Point, new: Point) -> tuple[Array, Array]:
         """How far the objective fell, and the share of the step that would have been best."""
@@ -177,9 +171,7 @@ class Newton(Method):
         self, state: State, gain: Array, share: Array, accepted: Array, rejected: Array
     ) -> State:
         ratio = gain / state.predicted
-        easing = select(
-            ratio > 0.75, scalar(0.1, gain.dtype), select(ratio > 0.25, scalar(0.5, gain.dtype), 1)
-        )
+        easing = select(ratio > 0.75, 0.1, select(ratio > 0.25, scalar(0.5, gain.dtype), 1))
         # Such caution allows no longer step than that share of the last.
         stricter = jnp.maximum(state.caution / share, (1 - share) / (share * state.reach))
         if self.mover is not None:
@@ -197,50 +189,10 @@ class Newton(Method):
             steps=state.steps + (accepted | rejected).astype(np.int32),
         )
 
-    def _solve(self, hessian: Array, point: Point, caution: Array) -> tuple[Array, ...]:
-        """The damped Hessian, the step, the fall that it predicts, the gap, and its length."""
-        objective, basis, eps = self.objective, self.basis, np.finfo(hessian.dtype).eps
-        gradient, thresholds = point.gradient, objective.thresholds
-        held = select(
-            point.x == 0,
-            lasso.shrink(gradient, thresholds),
-            gradient + thresholds * jnp.sign(point.x),
-        )
-        damping = caution * length(backward(basis, gradient if objective.l1 is None else held))
-        diagonal = jnp.diag(hessian) if self.is_dense else hessian
-        floor = 16 * eps * diagonal.max() + np.finfo(hessian.dtype).tiny ** 0.5 * (
-            diagonal.max() + damping == 0
-        )
-        identity = jnp.eye(len(hessian), dtype=hessian.dtype) if self.is_dense else 1
-        damped, gradient = hessian + (damping + floor) * identity, backward(basis, gradient)
-
-        if objective.l1 is None:
-            u = -(
-                cho_solve((jnp.linalg.cholesky(damped), True), gradient)
-                if self.is_dense
-                else gradient / damped
-            )
-            step, penalty = forward(basis, u), scalar(0, u.dtype)
-        else:
-            units = objective.for_each_score(basis)
-            x, weights = point.x / units, thresholds * units
-            if self.is_dense:
-                u = lasso.solve(damped, gradient, x, weights)
-            else:
-                u = lasso.shrink(x - gradient / damped, weights / damped) - x
-            step = select(u == -x, -point.x, u * units)
-            penalty = jnp.sum(
-                weights * select(x * (x + u) > 0, jnp.sign(x) * u, abs(x + u) - abs(x))
-            )
-        bend = jnp.sum(u * (product(hessian, u) if self.is_dense else hessian * u))
-        predicted, reach = -jnp.sum(gradient * u) - penalty - bend / 2, length(u)
-        # The slope that only damping has balanced may go on for as far as scores differ.
-        return damped, step, predicted, predicted + damping * reach * self.origin.spread, reach
-
     def _sizes(self, point: Point, hessian: Array) -> tuple[Array, Array]:
         """What the gap is measured against, and a gap that no longer matters."""
         figures, eps = Figures(*point.aux), float(np.finfo(hessian.dtype).eps)
-        curvature = (jnp.diag(hessian) if self.is_dense else hessian).mean()
+        curvature = damped.diagonal(hessian).mean()
         # Unlike the loss, this ignores a constant in it, and outliers that it has given up on.
         scale = jnp.fmin(abs(point.fun), figures.squared_slope / curvature)
         if self.width is not None:

@@ -18,7 +18,7 @@ from jaxgd.descent.method import Point
 from jaxgd.descent.vectors import product, scalar, select
 from jaxgd.linear.data.features import DenseBlock
 from jaxgd.linear.data.table import Rows
-from jaxgd.linear.methods import lasso
+from jaxgd.linear.methods import damped, lasso
 from jaxgd.linear.methods.epochs import Epoch
 from jaxgd.linear.methods.newton import Curvature
 from jaxgd.linear.methods.textbook import Terms
@@ -125,7 +125,7 @@ class Svrg:
 
     def _root(self, curvature: Curvature) -> Array:
         basis, hessian, _ = curvature
-        diagonal = jnp.diag(hessian) if hessian.ndim == 2 else hessian
+        diagonal = damped.diagonal(hessian)
         if not self.standardizes:  # one rate for all, which the steepest column sets
             sizes = jnp.sum(basis**2, axis=1) if basis.ndim == 2 else basis**2
             rates = self.objective.for_each_score(sizes) / diagonal
