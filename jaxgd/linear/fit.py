@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxgd.descent.arguments import as_scalar
+from jaxgd.descent.result import Status
 from jaxgd.linear import online, parts, solver
 from jaxgd.linear.intake import Data, Task
 from jaxgd.linear.model import Fit, Memory, Model
@@ -128,6 +129,8 @@ def _fit(
             def one(earlier: tuple[Model, Any], alpha: Any) -> tuple[tuple[Model, Any], Fit]:
                 posed = problem._replace(alpha=alpha, start=earlier[0], is_warm=earlier[1])
                 fitted = solver.solve(posed, bar)
+                if not problem.plan.is_traced and posed.is_warm and _has_failed(fitted, problem):
+                    fitted = solver.solve(posed._replace(is_warm=np.False_), bar)
                 # Textbook steps begin where they would if each were fitted alone.
                 return (fitted.model, fitted.success) if problem.rule is None else earlier, fitted
 
@@ -135,6 +138,12 @@ def _fit(
             return parts.scan(one, first, alphas.astype(problem.dtype), problem.plan.is_traced)
 
         return _balanced(parts.each(along_the_path, problem, task, None), task, alphas)
+
+
+def _has_failed(fitted: Fit, problem: Problem) -> bool:
+    """In a way that its start may have caused, as when an old model overflows on new data."""
+    is_lost = not fitted.success and int(fitted.status) != Status.OUT_OF_STEPS
+    return is_lost and problem.rule is None
 
 
 def _balanced(fits: Fit, task: Task, alphas: Any) -> Fit:

@@ -74,7 +74,7 @@ def _constant(every: Rows, some: Rows, loss: RowLoss) -> Array:
     if every.offsets is not None:
         shift, factor = _mean(every, every.offsets), _mean(every, jnp.exp(every.offsets))
     candidates = jnp.stack([zero, target - shift, jnp.log(target / factor)])
-    if loss.may_have_kinks:  # an outlier may have carried off the mean
+    if loss.may_have_kinks or not loss.is_built_in:  # an outlier may have carried off the mean
         singles = (some.targets - _scores(some, loss, zero))[:: _SAMPLE // _CANDIDATES]
         candidates = jnp.concatenate([candidates, singles])
     values = jax.vmap(lambda constant: _mean_loss(some, loss, constant))(candidates)

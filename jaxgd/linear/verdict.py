@@ -31,8 +31,10 @@ def of_a_stage(problem: Problem, setup: Setup, stage: Stage, state: loop.State) 
         # The loop's tests are of x, which never settles if the classes can be told apart.
         is_spent = (abs(point.fun) <= eps**1.25 * origin.stake) & (not problem.loss.is_quadratic)
         gap = jnp.sum(point.jac**2) / origin.stake  # about, if the coordinates are whitened
-        is_level = gap <= 0.01 * eps**0.5 * jnp.minimum(abs(point.fun), origin.stake)
-        is_optimal = is_spent | (is_level & is_stalled & problem.plan.whitens)
+        # They compare the gradient with its peak too, which a warm start never sees.
+        share = select(is_stalled, 0.01 * eps**0.5, (state.nfev == 1) * problem.tol)
+        is_level = gap <= share * jnp.minimum(abs(point.fun), origin.stake)
+        is_optimal = is_spent | (is_level & problem.plan.whitens)
         is_sound = problem.is_valid & (problem.tol > 0) & jnp.isfinite(point.jac).all()
         verdicts.append((is_optimal & is_sound, Status.PRECISION_LIMIT))
     return first_that_holds(verdicts, status)

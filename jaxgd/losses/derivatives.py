@@ -31,6 +31,7 @@ class RowLoss:
     second: Function  # (score, target) -> curvature
     shape: tuple[int, ...] = field(metadata={"static": True})  # of one row's score
     may_have_kinks: bool = field(metadata={"static": True})
+    is_built_in: bool = field(metadata={"static": True})
     is_quadratic: bool = field(metadata={"static": True})
 
     @property
@@ -119,7 +120,7 @@ def _staged(loss: Loss, shape: tuple[int, ...], targets: tuple[int, ...], dtype:
     is_smooth = loss.link == "logit" or (loss.is_built_in and loss.link == "log")
     names = (eqn.primitive.name for eqn, _ in equations(trace(value, *row)[0]))
     may_have_kinks = not is_smooth and not _KINKED.isdisjoint(names)
-    return RowLoss(first, second, shape, may_have_kinks, loss == squared_error)
+    return RowLoss(first, second, shape, may_have_kinks, loss.is_built_in, loss == squared_error)
 
 
 _remembered = functools.lru_cache(maxsize=64)(_staged)

@@ -75,3 +75,10 @@ def test_each_classifier_on_a_path_is_as_if_fitted_alone():
 def test_bad_alphas(alphas):
     with pytest.raises(ValueError, match="alpha"):
         LinearRegressor().path(X, Y, alphas)
+
+
+def test_a_warm_start_that_overflows_gives_way_to_a_cold_one():
+    X, y = reference.counts()
+    model = LinearRegressor("poisson", warm_start=True).fit(X, y)
+    coef = model.coef_
+    assert_allclose(model.fit(X + 2000, y).coef_, coef, rtol=1e-7)

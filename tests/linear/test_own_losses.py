@@ -103,3 +103,10 @@ def test_a_loss_that_is_never_finite_is_an_error():
 def test_a_loss_of_the_wrong_sign_is_an_error():
     with pytest.raises(ValueError, match="sign"):
         LinearRegressor(lambda score, y: -1.0 * (score - y) ** 2 + 0.0).fit(X, Y)
+
+
+def test_a_loss_that_levels_off_does_not_start_where_an_outlier_puts_the_mean():
+    X, y = reference.regression()
+    y = np.append(1e5, y[1:] + 100)
+    model = LinearRegressor(lambda score, y: 1 - jnp.exp(-((score - y) ** 2))).fit(X, y)
+    assert_allclose(parameters(model), [*reference.TRUTH, 100], atol=0.03)
