@@ -238,13 +238,14 @@ class LinearModel(BaseEstimator):
 
 
 def _precision(data: Data) -> Any:
-    """float32 for dense float32 features, unless it would round off what the targets hold."""
+    """float32 for dense float32 features, unless it would round off what the data holds."""
     if hasattr(data.X, "tocsr") or data.X.dtype.kind != "f" or data.X.dtype.itemsize > 4:
         return np.float64
-    if data.y.dtype.kind != "f":
-        return np.float32
-    some = data.y[:: max(len(data.y) // 4096, 1)].astype(np.float64)
-    size, spread = abs(some).max(axis=0), some.std(axis=0)
-    return (
-        np.float32 if np.all((size < 1e3 * spread) & (size < 1e9) & (size > 1e-9)) else np.float64
-    )
+    X, y = (array[:: max(len(array) // 256, 1)].astype(np.float64) for array in data[:2])
+    with np.errstate(all="ignore"):
+        spread = X.std(axis=0)
+        is_enough = not np.any((abs(X).max(axis=0) > 1e4 * spread) & (spread > 0))
+        if data.y.dtype.kind == "f":
+            size = abs(y).max(axis=0)
+            is_enough &= bool(np.all((size < 1e3 * y.std(axis=0)) & (size < 1e9) & (size > 1e-9)))
+    return np.float32 if is_enough else np.float64

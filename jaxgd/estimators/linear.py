@@ -14,6 +14,7 @@ from jaxgd.linear import Data, Model
 from jaxgd.losses import catalog, labels, links
 
 MOST_CLASSES = 10_000
+_LARGEST = 1e100
 
 
 class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
@@ -79,7 +80,11 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         if loss == catalog.hinge:
             raise ValueError("hinge is a loss for classification. Use LinearClassifier.")
         self.link_ = loss.link
-        return tables.numbers(y, name)
+        y = tables.numbers(y, name)
+        size = float(max(y.max(initial=0), -y.min(initial=0)))
+        if size > _LARGEST or 0 < size < 1 / _LARGEST:  # its square would be out of range
+            raise ValueError(f"The size of {name} is {size:.0e}. Rescale it to within 1e±100.")
+        return y
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -128,10 +133,12 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         return self._scores(X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        choices = self._choices(X, offset)
+        return self.classes_[choices]
+
+    def _choices(self, X: Any, offset: Any) -> np.ndarray:
         scores = self._scores(X, offset)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
 
     def _gives_probabilities(self) -> bool:
         loss = _described(self.loss)
@@ -151,7 +158,12 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
+        choices, (found, numbers) = self._choices(X, offset), tables.labels(y)
+        known = {label: number for number, label in enumerate(self.classes_.tolist())}
+        if known.keys().isdisjoint(found.tolist()):
+            raise ValueError(f"y holds none of the classes, which are {list(known)}.")
+        truth = np.array([known.get(label, -1) for label in found.tolist()])[numbers]
+        return accuracy_score(truth, choices, sample_weight=sample_weight)
 
     def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:
         classes, numbers = tables.labels(y, None if finds_classes else self.classes_, name)

@@ -120,9 +120,8 @@ def labels(y: Any, classes: Any = None, name: str = "y") -> tuple[np.ndarray, np
         found, places = _unique(y)
     except TypeError:
         raise ValueError(f"{name} mixes text with other labels. Use one kind.") from None
-    check_classification_targets(
-        found[:20] if found.dtype.kind != "f" or np.all(found % 1 == 0) else y
-    )
+    if found.dtype.kind in "fc" and np.any(found != found.round()):
+        check_classification_targets(y)  # which says that they are continuous
     if classes is None:
         return found, places
     known = {label: number for number, label in enumerate(classes.tolist())}

@@ -27,11 +27,12 @@ def measure(table: Table, has_intercept: Array, stride: Any) -> Frame:
         frame, stride, number = carry
         is_first = number == 0
 
+        def size_of(x: Array) -> Array:
+            # Kept finite, since a row without weight may hold any filler.
+            return jnp.minimum(abs(x) * jnp.where(is_first, 1, abs(x)), np.finfo(dtype).max)
+
         def sums(rows: Rows) -> tuple[Array, Array]:
-            sizes = rows.block.total(
-                lambda x: abs(x) * jnp.where(is_first, 1, abs(x)), rows.weights
-            )
-            return rows.block.transposed(rows.weights), sizes
+            return rows.block.transposed(rows.weights), rows.block.total(size_of, rows.weights)
 
         mean, size = table.mean(sums, frame, stride)
         mean *= has_intercept
@@ -39,7 +40,7 @@ def measure(table: Table, has_intercept: Array, stride: Any) -> Frame:
         scale = jnp.where(is_first, size, jnp.sqrt(jnp.maximum(size - mean**2, 0)))
         scale *= _inverse(frame.gain)
         if is_dense:  # a column that differs only by rounding is constant
-            scale = jnp.where(is_first | (scale > 2 * eps * abs(centre)), scale, 0)
+            scale = jnp.where(~is_first & (scale <= 2 * eps * abs(centre)), 0, scale)
         else:  # sparse products cancel, and must not be magnified
             scale += eps**0.25 * abs(centre)
         # A sample may have missed the only rows in which a column differs.

@@ -128,10 +128,10 @@ def _scaled_epoch(
     share = select(memory.curvature > 0, jnp.minimum(3 * share, 1), 1)  # early figures fade
     width = None
     if loss.can_be_smoothed:
-        error = table.mean(
-            lambda rows: rows.weigh(abs(rows.targets - rows.scores(x))).sum(), goal.frame
-        )
-        width = memory.width + share * (1.5 * error - memory.width)
+        sums = table.mean(lambda rows: origin.distances(rows, rows.scores(x)), goal.frame)
+        wanted = 2.5 * origin.typical(sums)
+        width = select(memory.width > 0, memory.width * (wanted / memory.width) ** share, wanted)
+        width = select(sums[1] > 0, width, memory.width)
         memory = memory._replace(width=width)
 
     def bends(rows: Rows) -> Array:

@@ -42,12 +42,7 @@ def survey(table: Table, loss: RowLoss, has_intercept: Array) -> Origin:
     score, spread = jnp.full(loss.shape, 0 * has_intercept), jnp.ones((), dtype)
     if table.targets.shape[1:] == loss.shape:
         score = jnp.where(has_intercept > 0, _constant(every, some, loss), 0)
-        distances = abs(table.targets - _scores(every, loss, score))
-        is_apart = (distances > 0).astype(dtype)
-        logs = (
-            _mean(every, jnp.log(distances + (1 - is_apart))).sum() / _mean(every, is_apart).sum()
-        )
-        spread = jnp.where(jnp.isnan(logs), 1, jnp.exp(logs))
+        spread = typical(distances(every, _scores(every, loss, score)))
 
     values, slopes, _ = loss.slopes(_scores(every, loss, score), table.targets)
     fun, slope = _mean(every, values), _mean(every, abs(slopes)).sum()
@@ -61,6 +56,20 @@ def survey(table: Table, loss: RowLoss, has_intercept: Array) -> Origin:
         reach = 2 * abs(few.targets - here) + 4 * spread
         bluntness = loss.bluntness(here - reach, here + reach, few.targets)
     return Origin(score, fun, spread, slope, bluntness)
+
+
+def distances(rows: Rows, scores: Array) -> Array:
+    """Two sums over the rows, for `typical`."""
+    gaps = abs(rows.targets - scores)
+    is_apart = (gaps > 0).astype(gaps.dtype)
+    return jnp.stack(
+        [rows.weigh(each).sum() for each in (jnp.log(gaps + (1 - is_apart)), is_apart)]
+    )
+
+
+def typical(sums: Array) -> Array:
+    """The geometric mean of the distances that are not zero, which no outlier moves far."""
+    return jnp.where(sums[1] > 0, jnp.exp(sums[0] / sums[1]), 1)
 
 
 def mean_loss(table: Table, loss: RowLoss, constant: Array) -> Array:
@@ -78,7 +87,8 @@ def _constant(every: Rows, some: Rows, loss: RowLoss) -> Array:
         singles = (some.targets - _scores(some, loss, zero))[:: _SAMPLE // _CANDIDATES]
         candidates = jnp.concatenate([candidates, singles])
     values = jax.vmap(lambda constant: _mean_loss(some, loss, constant))(candidates)
-    return candidates[jnp.argmin(jnp.where(jnp.isfinite(values), values, np.inf))]
+    is_finite = jnp.isfinite(values + candidates.reshape(len(values), -1).sum(axis=1))
+    return candidates[jnp.argmin(jnp.where(is_finite, values, np.inf))]
 
 
 def _without_features(table: Table) -> Rows:

@@ -12,6 +12,8 @@ from jaxgd.linear.objective import Objective, Parabola
 from jaxgd.linear.origin import Origin
 from jaxgd.linear.problem import Problem
 
+_MOST_RIDGE = 1e24
+
 
 class Setup(NamedTuple):
     frame: Frame | None
@@ -27,6 +29,9 @@ def prepare(problem: Problem) -> Setup:
         # Textbook steps must see the exact means and deviations.
         stride = problem.stride if problem.rule is None else None
         columns = frame.measure(table, problem.has_intercept, stride)
+        if problem.rule is None:  # or the L2 term's curvature could overflow
+            most = _MOST_RIDGE**0.5 / problem.objective(None).l2 ** 0.5
+            columns = columns._replace(gain=jnp.minimum(columns.gain, most))
         if plan.takes_care:  # the basis makes up the difference
             columns = frame.rounded(columns)
     goal = problem.objective(columns)

@@ -47,7 +47,8 @@ def note(
     has_peaked = scalar(False, bool)
     if best is not None and problem.validation is not None:
         loss = problem.objective(setup.frame).mean_loss(x, problem.validation)
-        best = select(counts & (loss < best.loss), Best(loss, x, fun, nit), best)
+        counts_here = counts & ((nit > 0) | ~problem.is_warm)  # that was another objective's answer
+        best = select(counts_here & (loss < best.loss), Best(loss, x, fun, nit), best)
         has_peaked = (nit - best.nit >= problem.patience) & (best.loss < np.inf)
     return Record((write(record.curves[0], fun), write(record.curves[1], loss)), best), has_peaked
 

@@ -60,3 +60,9 @@ def test_too_few_rows_to_hold_any_out():
 def test_a_validation_label_that_is_no_class():
     with pytest.raises(ValueError, match="label 2"):
         LinearClassifier().fit(X, 1 * (Y > 0), X_val=X, y_val=2 * (Y > 0))
+
+
+def test_a_warm_start_is_no_answer_to_a_new_penalty():
+    X, y = reference.regression()
+    model = LinearRegressor(warm_start=True, early_stopping=True, random_state=0).fit(X, y)
+    assert abs(model.set_params(alpha=10).fit(X, y).coef_).max() < 0.25

@@ -98,3 +98,10 @@ def test_what_are_not_classes(labels, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(X, labels)
     assert model.predict(X).tolist() == before.tolist()
+
+
+@pytest.mark.parametrize("kind", [lambda y: y.astype(object), lambda y: pd.cut(pd.Series(y), 2)])
+def test_labels_held_as_objects_are_scored(kind):
+    X, y = reference.classification()
+    expected = LinearClassifier().fit(X, y).score(X, y)
+    assert LinearClassifier().fit(X, kind(y)).score(X, kind(y)) == expected

@@ -109,3 +109,18 @@ def test_the_classes_are_listed_once_and_for_all():
 def test_a_chunk_cannot_show_what_is_balanced():
     with pytest.raises(ValueError, match="balanced"):
         LinearClassifier(class_weight="balanced").partial_fit(X, Y > 0, classes=[False, True])
+
+
+def test_an_outlier_after_a_fit_does_not_throw_a_median():
+    X, y = reference.regression()
+    model = LinearRegressor("absolute_error", random_state=0).fit(X, y)
+    model.partial_fit(X[:100], y[:100] + 1e6 * (np.arange(100) == 7))
+    assert_allclose(model.coef_, reference.TRUTH, atol=0.03)
+
+
+def test_a_first_chunk_without_a_count():
+    X, y = reference.counts()
+    model = LinearRegressor("poisson", random_state=0).partial_fit(X[:1], [0])
+    for _ in range(10):
+        model.partial_fit(X, y)
+    assert_allclose(model.coef_, LinearRegressor("poisson").fit(X, y).coef_, atol=0.03)

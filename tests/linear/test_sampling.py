@@ -82,3 +82,11 @@ def test_a_hessian_whose_first_sample_has_no_weight(solver):
     model = LinearClassifier(solver=solver, random_state=0).fit(X, y, weights)
     best = LogisticRegression(C=np.inf, tol=1e-10).fit(X[600:1000], y[600:1000])
     assert_allclose(model.coef_, best.coef_, atol=max(10 * reference.ERROR[solver], 1e-3))
+
+
+def test_a_median_of_rows_that_no_sample_takes():
+    X, y = reference.regression(ROWS)
+    weights = np.zeros(ROWS)
+    weights[600:1000] = 1
+    expected = LinearRegressor("absolute_error").fit(X[600:1000], y[600:1000]).coef_
+    assert_allclose(LinearRegressor("absolute_error").fit(X, y, weights).coef_, expected, atol=1e-4)
