@@ -8,6 +8,7 @@ from jaxgd.descent.result import Status
 from jaxgd.descent.stopping import first_that_holds
 from jaxgd.descent.vectors import select
 from jaxgd.linear.methods import newton
+from jaxgd.linear.objective import Figures
 from jaxgd.linear.preparation import Setup
 from jaxgd.linear.problem import Problem
 from jaxgd.linear.stages import Stage
@@ -44,7 +45,6 @@ def of_the_fit(problem: Problem, setup: Setup, state: loop.State, status: Array)
     def is_(wanted: Status) -> Array:
         return status == int(wanted)
 
-    verdicts = []
     if problem.rule is not None:
         # Noisy steps may end a little above their start, but not by all that was at stake.
         first = jnp.maximum(state.watch.first.fun, setup.origin.fun)
@@ -54,5 +54,13 @@ def of_the_fit(problem: Problem, setup: Setup, state: loop.State, status: Array)
             ((state.point.fun > ceiling) | (is_lost & (state.nit > 0)), Status.DIVERGED),
             (is_(Status.DIVERGED) & (state.last[0].fun <= ceiling), Status.STALLED),
         ]
+    else:
+        # No optimum is worse than a constant, though rounding in huge scores can pass for one.
+        origin = setup.origin
+        margin = (0.01 + problem.tol) * (abs(origin.fun) + origin.stake)
+        is_worse = state.point.fun - Figures(*state.point.aux).added > origin.fun + margin
+        is_flat = (origin.slope == 0) & (origin.fun > 0) & (not problem.loss.is_built_in)
+        is_claimed = is_(Status.CONVERGED) | is_(Status.PRECISION_LIMIT)
+        verdicts = [(is_claimed & (is_worse | is_flat), Status.STALLED)]
     verdicts.append((is_(Status.OUT_OF_STEPS) & (problem.tol == 0), Status.COMPLETED))
     return first_that_holds(verdicts, status)

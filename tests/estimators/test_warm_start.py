@@ -82,3 +82,10 @@ def test_a_warm_start_that_overflows_gives_way_to_a_cold_one():
     model = LinearRegressor("poisson", warm_start=True).fit(X, y)
     coef = model.coef_
     assert_allclose(model.fit(X + 2000, y).coef_, coef, rtol=1e-7)
+
+
+def test_a_warm_start_with_enormous_scores_is_not_taken_for_the_optimum():
+    X, y = reference.classification()
+    model = LinearClassifier(solver="sgd", warm_start=True, random_state=0).fit(X, y)
+    coef, shifted = model.coef_, X + np.array([1e9, 0, 0])
+    assert_allclose(model.fit(shifted, y).coef_, coef, atol=0.02)

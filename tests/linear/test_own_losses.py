@@ -5,6 +5,7 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 from jaxgd import LinearClassifier, LinearRegressor, losses
 from tests.linear import reference
@@ -110,3 +111,9 @@ def test_a_loss_that_levels_off_does_not_start_where_an_outlier_puts_the_mean():
     y = np.append(1e5, y[1:] + 100)
     model = LinearRegressor(lambda score, y: 1 - jnp.exp(-((score - y) ** 2))).fit(X, y)
     assert_allclose(parameters(model), [*reference.TRUTH, 100], atol=0.03)
+
+
+def test_a_loss_without_a_slope_gives_a_warning():
+    X, y = reference.regression()
+    with pytest.warns(ConvergenceWarning, match="smoother loss"):
+        LinearRegressor(lambda score, y: jnp.round(score - y) ** 2).fit(X, y)
