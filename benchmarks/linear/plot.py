@@ -37,6 +37,7 @@ def draw(results, title, path):
                 **{"linewidth": 1.2, "markersize": 4.5} | style,
             )
         target = axes.axhline(GAP, color="black", linewidth=0.8)
+        axes.tick_params(which="minor", labelbottom=False)  # they would overlap
         axes.set(title=f"{rows:,} rows", xlabel="seconds, whole warm fit", ylim=(FLOOR / 2, None))
         axes.set_ylabel(f"loss / optimum − 1, down to {FLOOR:g}")
         axes.grid(alpha=0.25)

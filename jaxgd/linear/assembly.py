@@ -66,7 +66,8 @@ def descent(problem: Problem, setup: Setup, stage: Stage) -> loop.Descent:
             return setup.parabola.evaluate(z)
         if not plan.tests:  # nothing reads the gradient, and zero needs no pass over the features
             return lax.cond(jnp.any(z != 0), goal.measure, goal.at_zero, z)
-        point = goal.evaluate(to_x(z), stage.width, stage.stride, plan.takes_care)
+        options = {"judged": plan.is_self_judging, "with_care": plan.takes_care}
+        point = goal.evaluate(to_x(z), stage.width, stage.stride, **options)
         return point._replace(x=z, jac=pull_back(point.jac))
 
     allowed = Constraints()

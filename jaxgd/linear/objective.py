@@ -58,9 +58,18 @@ class Objective(NamedTuple):
         return lax.broadcast_in_dim(values, self.shape, (0,)).ravel()
 
     def evaluate(
-        self, x: Array, width: Any = None, stride: Any = None, with_care: bool = False
+        self,
+        x: Array,
+        width: Any = None,
+        stride: Any = None,
+        *,
+        judged: bool = False,
+        with_care: bool = False,
     ) -> Point:
-        """Without the L1 term. `width` is that of the smoothing."""
+        """Without the L1 term. `width` is that of the smoothing.
+
+        The figures that only Newton's test reads are zero unless the point is to be `judged`.
+        """
 
         def sums(rows: Rows) -> tuple[Array, Array]:
             scores = rows.scores(x.reshape(self.shape))
@@ -69,11 +78,13 @@ class Objective(NamedTuple):
                 self.loss.slopes(scores, rows.targets, width)
             )
             each = [values, added, slopes**2, abs(slopes * scores)]
+            each = each if judged else each[: 1 if width is None else 2]
             each = [figure.sum(axis=1) if figure.ndim > 1 else figure for figure in each]
             figures = jnp.stack([rows.weigh(figure).sum() for figure in each])
             return figures, rows.pull_back(rows.weigh(slopes), with_care)
 
-        (fun, *figures), gradient = self.table.mean(sums, self.frame, stride)
+        means, gradient = self.table.mean(sums, self.frame, stride)
+        fun, *figures = jnp.pad(means, (0, 1 + len(Figures._fields) - len(means)))
         pull = self.for_each_score(self.ridge) * x
         return Point(x, fun + jnp.sum(pull * x) / 2, self.pinned(gradient) + pull, figures)
 
@@ -135,7 +146,7 @@ class Objective(NamedTuple):
         square = jnp.diag(basis) if basis.ndim == 1 else basis
         ridge = product(square.T * self.ridge, square).reshape(size, size)
         ridge = jnp.kron(ridge, jnp.eye(scores[0], dtype=x.dtype)) if scores else ridge
-        return self.table.mean(sums, self.frame, stride) + ridge
+        return self.table.mean(sums, self.frame, stride, is_heavy=True) + ridge
 
     def hessian_diagonal(self, x: Array, basis: Array, width: Any, stride: Any) -> Array:
         def sums(rows: Rows) -> Array:

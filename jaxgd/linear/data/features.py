@@ -13,6 +13,7 @@ from jaxgd.runtime.precision import in_full
 
 _BLOCK = 2**18  # bytes. XLA shares a larger one among threads, whose caches then trade it.
 _ROWS_IF_SMALL, _MOST_ROWS = 2**9, 2**13
+JOINED = 4  # the most blocks that are cut at once
 SMALL = 2**20  # numbers in a table
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxgd.descent.vectors import scalar
 from jaxgd.linear.data import disk
 from jaxgd.linear.data.borrowed import Borrowed
-from jaxgd.linear.data.features import SMALL, Dense, Features, rows_in_a_block
+from jaxgd.linear.data.features import JOINED, SMALL, Dense, Features, rows_in_a_block
 from jaxgd.linear.data.sparse import Sparse
 
 MOST_ROWS = MOST_ENTRIES = 2**31 - 2**28
@@ -76,7 +76,7 @@ def padded(array: Any, rows: int, dtype: Any) -> jax.Array:
 def _borrowed(matrix: np.ndarray) -> Borrowed:
     (rows, columns), skipped = matrix.shape, -matrix.ctypes.data % _ALIGNMENT // matrix.itemsize
     head, unit = rows_in_a_block(rows, columns, matrix.dtype), 1 << rows.bit_length() - 4
-    head, tail = max(head, _ALIGNMENT), (rows - _ALIGNMENT) // unit * unit
+    head, tail = max(JOINED * head, _ALIGNMENT), (rows - _ALIGNMENT) // unit * unit
     middle = jax.device_put(matrix.reshape(-1)[skipped : skipped + tail * columns])
     ends = _aligned_zeros((2 * head + unit, columns), matrix.dtype)
     ends[:head], ends[head : head + rows - tail] = matrix[:head], matrix[tail:]

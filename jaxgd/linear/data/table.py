@@ -8,7 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.linear.data.features import Block, DenseBlock, Features, Frame, along_rows, cut, take
+from jaxgd.linear.data.features import (
+    JOINED,
+    Block,
+    DenseBlock,
+    Features,
+    Frame,
+    along_rows,
+    cut,
+    take,
+)
 
 _MANY, _FEW = 256, 4  # blocks; numbers in a sum
 
@@ -55,9 +64,21 @@ class Table(NamedTuple):
         rest = jax.tree.map(lambda array: take(array, rows), self[1:4])
         return Rows(self.features.take(rows, frame), *rest)
 
-    def mean(self, sums: Callable[[Rows], Any], frame: Frame | None, stride: Any = None) -> Any:
-        """The weighted mean of what `sums` adds up, over all blocks or every `stride`-th."""
-        size, stride = self.features.block_rows, np.int32(1) if stride is None else stride
+    def mean(
+        self,
+        sums: Callable[[Rows], Any],
+        frame: Frame | None,
+        stride: Any = None,
+        is_heavy: bool = False,
+    ) -> Any:
+        """The weighted mean of what `sums` adds up, over all blocks or every `stride`-th.
+
+        If `sums` `is_heavy` with matrix products, it gets several blocks at a time where it can.
+        """
+        size = self.features.block_rows
+        if is_heavy and stride is None and len(self.weights) > 8 * JOINED * size:
+            size *= JOINED
+        stride = np.int32(1) if stride is None else stride
 
         @jax.jit
         def of_block(table: Table, number: Array) -> Any:
@@ -81,17 +102,16 @@ class Table(NamedTuple):
         zeros = jax.tree.map(jnp.zeros_like, of_block.eval_shape(self, np.int32(0)))
         is_long = self.weights.dtype == np.float32 and len(self.weights) > _MANY * size
         lost = jax.tree.map(lambda a: a if is_long and a.size <= _FEW else None, zeros)
-        (weight, totals), _ = lax.fori_loop(np.int32(0), self.blocks(stride), add, (zeros, lost))
+        blocks = (self.size - 1) // (stride * size) + 1
+        (weight, totals), _ = lax.fori_loop(np.int32(0), blocks, add, (zeros, lost))
         return jax.tree.map(lambda total: total / weight, totals)
-
-    def blocks(self, stride: Any) -> Array:
-        return (self.size - 1) // (stride * self.features.block_rows) + 1
 
     def sample(self, stride: Any) -> tuple[Array, Callable[[Array], Array]]:
         """How many rows lie in every `stride`-th block, and the row at each place among them."""
         if stride is None:
             return self.size, lambda places: places
-        size, before = self.features.block_rows, self.blocks(stride) - 1
+        size = self.features.block_rows
+        before = (self.size - 1) // (stride * size)
         count = before * size + jnp.minimum(self.size - before * stride * size, size)
         return count, lambda places: places + places // size * size * (stride - 1)
 
