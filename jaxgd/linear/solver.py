@@ -69,6 +69,9 @@ def _solve_traced(problem: Problem, bar: Bar | None = None) -> Fit:
             bar.report_from_device(run.nit, problem.maxiter, fun, running)
         return run
 
+    # Were these constants, XLA would go through every row while it compiles.
+    weights, unit = lax.optimization_barrier((problem.table.weights, problem.has_intercept))
+    problem = problem._replace(table=problem.table._replace(weights=weights), has_intercept=unit)
     setup, run = _start(problem)
     return _finish(problem, setup, lax.while_loop(lambda run: run.status == RUNNING, step, run))
 
