@@ -17,6 +17,7 @@ from jaxgd.linear import Data, Fit, Model
 from jaxgd.linear.data.features import SMALL
 from jaxgd.linear.intake import arrays
 from jaxgd.linear.settings import Settings
+from jaxgd.runtime.intake import is_sparse
 
 _CHECKED_FIRST = 2**22  # numbers in X
 
@@ -205,7 +206,7 @@ class LinearModel(BaseEstimator):
         """In NumPy, which needs no compilation and no copy of X."""
         check_is_fitted(self)
         X, (coef, intercept) = tables.features(self, X, reset=False), self._model()
-        step = X.shape[0] if hasattr(X, "tocsr") else max(SMALL // X.shape[1], 1)
+        step = X.shape[0] if is_sparse(X) else max(SMALL // X.shape[1], 1)
         with np.errstate(invalid="ignore", over="ignore"):
             slabs = (
                 [X] if step >= X.shape[0] else (X[i : i + step] for i in range(0, X.shape[0], step))
@@ -239,7 +240,7 @@ class LinearModel(BaseEstimator):
 
 def _precision(data: Data) -> Any:
     """float32 for dense float32 features, unless it would round off what the data holds."""
-    if hasattr(data.X, "tocsr") or data.X.dtype.kind != "f" or data.X.dtype.itemsize > 4:
+    if is_sparse(data.X) or data.X.dtype.kind != "f" or data.X.dtype.itemsize > 4:
         return np.float64
     X, y = (array[:: max(len(array) // 256, 1)].astype(np.float64) for array in data[:2])
     with np.errstate(all="ignore"):

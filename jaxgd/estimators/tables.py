@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from jaxgd.runtime.intake import as_array
+from jaxgd.runtime.intake import as_array, is_sparse
 
 _SLAB = 2**20  # numbers checked at a time, so that a file is never read whole
 _DATES = "holds dates or times. Turn them into numbers, such as days since a start."
@@ -50,7 +50,7 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
 
 
 def require_finite(estimator: Any, X: Any, name: str = "X") -> None:
-    if hasattr(X, "tocsr"):
+    if is_sparse(X):
         if np.isfinite(X.data).all():
             return
         entry = int(np.argmin(np.isfinite(X.data)))
@@ -77,7 +77,7 @@ def numbers(values: Any, name: str) -> Any:
     """Targets, weights or offsets, as finite floats."""
     if values is None:
         return None
-    if hasattr(values, "tocsr"):
+    if is_sparse(values):
         raise TypeError(f"{name} is sparse. Pass it as a dense array.")
     if np.asarray(values).dtype.kind in "cMm":
         raise ValueError(f"Complex data not supported, nor dates: {name} must hold real numbers.")

@@ -13,7 +13,7 @@ from jaxgd.linear.data.table import Table
 from jaxgd.linear.settings import Settings
 from jaxgd.losses import derivatives, labels
 from jaxgd.losses.catalog import DOMAINS, as_loss
-from jaxgd.runtime.intake import as_array, is_real, is_traced
+from jaxgd.runtime.intake import as_array, is_real, is_sparse, is_traced
 
 
 class Data(NamedTuple):
@@ -46,7 +46,7 @@ class Task(NamedTuple):
 
 
 def arrays(data: Data) -> Data:
-    X = data.X if placing.is_sparse(data.X) or disk.is_on_disk(data.X) else as_array(data.X, "X")
+    X = data.X if is_sparse(data.X) or disk.is_on_disk(data.X) else as_array(data.X, "X")
     y, weights, offset = (
         None if a is None else as_array(a, name)
         for a, name in zip(data[1:], Data._fields[1:], strict=True)

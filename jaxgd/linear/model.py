@@ -6,7 +6,7 @@ from jax import Array
 
 from jaxgd.descent.vectors import product
 from jaxgd.losses import links
-from jaxgd.runtime.intake import as_array
+from jaxgd.runtime.intake import as_array, is_sparse
 
 
 class Model(NamedTuple):
@@ -64,7 +64,7 @@ def predict(model: Model, X: Any, offset: Any = None, link: str = "identity") ->
     [100.]
     """
     coef = model.coef.T
-    if hasattr(X, "tocsr"):
+    if is_sparse(X):
         scores = X @ coef + model.intercept
     else:
         scores = product(as_array(X, "X").astype(coef.dtype), coef) + model.intercept

@@ -20,7 +20,7 @@ from jaxgd.descent.vectors import scalar, select
 from jaxgd.linear import frame, origin
 from jaxgd.linear.data.features import Frame
 from jaxgd.linear.data.table import Rows
-from jaxgd.linear.methods import epochs, textbook
+from jaxgd.linear.methods import damped, epochs, textbook
 from jaxgd.linear.methods.svrg import Stepper, inverse_root
 from jaxgd.linear.model import Fit, Memory
 from jaxgd.linear.objective import Objective
@@ -68,7 +68,7 @@ def advance(problem: Problem, memory: Memory, has_link: Array) -> Fit:
         is_kept = (memory.rows > 0) & (problem.rule is not None)
         centre, covariance = select(is_kept, (memory.centre, memory.covariance), merged)
         memory = memory._replace(centre=centre, covariance=covariance)
-        variance = jnp.diag(covariance) if covariance.ndim == 2 else covariance
+        variance = damped.diagonal(covariance)
         columns = Frame(
             centre, select(variance > (4 * np.finfo(dtype).eps * centre) ** 2, variance**-0.5, 0)
         )
@@ -85,9 +85,7 @@ def advance(problem: Problem, memory: Memory, has_link: Array) -> Fit:
         (_, state), x = mover.move((memory.epochs, state), Point(x0, x0[0], x0, []), None)
         memory = memory._replace(optimizer=jax.tree.leaves(state))
 
-    fun = goal.mean_loss(x, table) + jnp.sum(
-        abs(x) * (goal.thresholds + goal.for_each_score(goal.ridge) * abs(x) / 2)
-    )
+    fun = goal.measure(x).fun + jnp.sum(goal.thresholds * abs(x))
     # One chunk says little: a sound model may do far worse on it than its own best constant.
     at_zero = goal.mean_loss(0 * x, table)
     has_blown_up = (

@@ -90,5 +90,10 @@ def is_real(dtype: Any) -> bool:
     return any(jnp.issubdtype(dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_))
 
 
+def is_sparse(matrix: Any) -> bool:
+    """Whether it is one of SciPy's, which need not be imported to tell."""
+    return hasattr(matrix, "tocsr")
+
+
 def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)

@@ -14,6 +14,7 @@ from jaxgd.linear.data import disk
 from jaxgd.linear.data.borrowed import Borrowed
 from jaxgd.linear.data.features import JOINED, SMALL, Dense, Features, rows_in_a_block
 from jaxgd.linear.data.sparse import Sparse
+from jaxgd.runtime.intake import is_sparse
 
 MOST_ROWS = MOST_ENTRIES = 2**31 - 2**28
 _ALIGNMENT = 64  # bytes; JAX takes an array so aligned without copying it
@@ -21,10 +22,6 @@ _SLAB = 2**16  # numbers copied at a time, which keeps a transposition in the ca
 _THREADS = 4
 _LEAST_LENT_ROWS, _LEAST_LENT_NUMBERS = 2**10, 2**22  # then a sixteenth is whole blocks
 _FEW_COLUMNS, _AFFORDABLE = 128, 2**33  # of a sparse matrix; rows × columns²
-
-
-def is_sparse(matrix: Any) -> bool:
-    return hasattr(matrix, "tocsr")
 
 
 def features(matrix: Any, dtype: np.dtype, traced: bool, held: contextlib.ExitStack) -> Features:
