@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxgd import linear, losses, prox
+from jaxgd import boosting, linear, losses, prox
 from jaxgd.descent.least_squares import least_squares
 from jaxgd.descent.minimize import maximize, minimize
 from jaxgd.descent.multistart import Multistart, multistart
@@ -12,18 +12,26 @@ from jaxgd.descent.stochastic.minimize import minimize_stochastic
 from jaxgd.runtime.cache import clear_cache
 
 if TYPE_CHECKING:
+    from jaxgd.estimators.boosting import BoostingClassifier, BoostingRegressor
     from jaxgd.estimators.linear import LinearClassifier, LinearRegressor
 
 # These import scikit-learn, which takes longer than all the rest.
-_LAZY = dict.fromkeys(["LinearClassifier", "LinearRegressor"], "jaxgd.estimators.linear")
+_LAZY = {
+    f"{family}{role}": f"jaxgd.estimators.{family.lower()}"
+    for family in ("Boosting", "Linear")
+    for role in ("Classifier", "Regressor")
+}
 
 __all__ = [
+    "BoostingClassifier",
+    "BoostingRegressor",
     "History",
     "LinearClassifier",
     "LinearRegressor",
     "Multistart",
     "Result",
     "Status",
+    "boosting",
     "clear_cache",
     "least_squares",
     "linear",

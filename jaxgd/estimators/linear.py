@@ -1,23 +1,194 @@
 """`LinearRegressor` and `LinearClassifier`."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self
+import copy
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Self
 
+import jax
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import clone, is_classifier
+from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from jaxgd.estimators import tables, weights
-from jaxgd.estimators.base import LinearModel
-from jaxgd.linear import Data, Model
-from jaxgd.losses import catalog, labels, links
+from jaxgd import linear
+from jaxgd.estimators import faults, tables
+from jaxgd.estimators.base import Estimator, precision
+from jaxgd.estimators.classifier import Classifier, several
+from jaxgd.estimators.regressor import Regressor
+from jaxgd.linear import Data, Fit, Model
+from jaxgd.linear.data.features import SMALL
+from jaxgd.linear.settings import Settings
+from jaxgd.rows import shifted
+from jaxgd.runtime.intake import is_sparse
 
-MOST_CLASSES = 10_000
-_LARGEST = 1e100
+_CHECKED_FIRST = 2**22  # numbers in X
 
 
-class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
+@dataclass(eq=False, repr=False)
+class LinearModel(Estimator):
+    """The parameters are described in `LinearRegressor`."""
+
+    loss: Any = "squared_error"
+    solver: str = "auto"
+    _: KW_ONLY
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    fit_intercept: bool = True
+    standardize: bool | None = None
+    learning_rate: Any = None
+    optimizer: Any = None
+    batch_size: int | None = None
+    shuffle: bool = True
+    max_iter: int | None = None
+    tol: float | None = None
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    warm_start: bool = False
+    progress: bool = False
+    random_state: Any = None
+    devices: Any = None
+
+    if TYPE_CHECKING:
+        coef_: Any
+        intercept_: Any
+        _fit: Fit  # for `partial_fit` to go on from
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Fit the model. If this raises, an earlier fit is left as it was.
+
+        Args:
+            X: An array, a list of rows, a pandas or polars table, or a SciPy sparse matrix.
+            y: The targets.
+            sample_weight: One for each row. Only their ratios matter.
+            offset: Added to the raw scores, such as the logarithm of an exposure.
+            X_val: With `y_val` and the rest, rows on which to stop early.
+        """
+        given = Data(X_val, y_val, sample_weight_val, offset_val)
+        with self._draft() as draft:
+            (fit,) = draft._solve(Data(X, y, sample_weight, offset), given, [self.alpha])
+            draft._keep(fit)
+        faults.warn(int(fit.status))
+        return self
+
+    def path(
+        self, X: Any, y: Any, alphas: Any, sample_weight: Any = None, offset: Any = None
+    ) -> list[Self]:
+        """A fitted copy of this estimator for each of `alphas`, each started from the last."""
+        draft, models = clone(self), []
+        fits = draft._solve(Data(X, y, sample_weight, offset), Data(None, None), alphas)
+        for alpha, fit in zip(alphas, fits, strict=True):
+            models.append(copy.copy(draft).set_params(alpha=alpha))
+            models[-1]._keep(fit)
+            faults.warn(int(fit.status))
+        return models
+
+    def _partial_fit(self, data: Data, classes: Any = None) -> Self:
+        with self._draft() as draft:
+            if classes is not None:
+                draft.classes_ = classes
+            earlier = self._fit._replace(model=self._model()) if hasattr(self, "_fit") else None
+            data = draft._read(data, reset=earlier is None, finds_classes=False)
+            settings = draft._settings(check_random_state(self.random_state))
+            # Always float64, so that no chunk's type can round off what the others taught.
+            with jax.enable_x64(True):
+                fit: Any = linear.update(earlier, *data, dtype=np.float64, **settings)
+            draft._check(fit, data)
+            curve = np.hstack([np.nan, getattr(self, "loss_curve_", []), fit.fun])
+            draft._keep(fit._replace(curve=curve, nit=len(curve) - 1))
+        return self
+
+    def _solve(self, data: Data, given: Data, alphas: Any) -> list[Fit]:
+        is_warm = bool(self.warm_start) and hasattr(self, "coef_")
+        start, random = self._model() if is_warm else None, check_random_state(self.random_state)
+        data, validation = self._rows(data, given, is_warm, lambda _: self.early_stopping, random)
+
+        dtype = precision(data)
+        with jax.enable_x64(dtype == np.float64):
+            X, y, *rest = data
+            fits = linear.path(
+                X,
+                y,
+                alphas,
+                *rest,
+                start=start,
+                validation=validation,
+                dtype=dtype,
+                **self._settings(random),
+            )
+        each = [
+            jax.tree.map(lambda leaf, i=i: np.array(leaf[i]), fits) for i in range(len(fits.fun))
+        ]
+        for fit in each:
+            self._check(fit, data)
+        return each
+
+    def _features(self, X: Any, reset: bool, name: str) -> Any:
+        X = tables.features(self, X, reset)
+        # A NaN spoils any fit that reads it, so a large table is searched only after a failure.
+        if X.shape[0] * X.shape[1] <= _CHECKED_FIRST or name != "X":
+            tables.require_finite(self, X, name)
+        return X
+
+    def _settings(self, random: np.random.RandomState) -> dict[str, Any]:
+        self._require_one_device()
+        shared = {name: value for name, value in vars(self).items() if name in Settings._fields}
+        classes = len(self.classes_) if is_classifier(self) else None
+        key = random.randint(2**32, size=2, dtype=np.uint32)
+        return shared | {
+            "n_classes": classes,
+            "key": key,
+            "history": True,
+        }
+
+    def _check(self, fit: Fit, data: Data) -> None:
+        is_finite = all(np.isfinite(part).all() for part in fit.model)
+        if fit.success and is_finite:
+            return
+        tables.require_finite(self, data.X)
+        if not (faults.is_usable(int(fit.status)) and is_finite):
+            raise faults.error(int(fit.status))
+
+    def _keep(self, fit: Fit) -> None:
+        self._keep_model(fit.model)
+        self.n_iter_, self._fit = int(fit.nit), fit._replace(curve=None, validation_curve=None)
+        curves = fit.curve, fit.validation_curve
+        self.loss_curve_, self.validation_curve_ = (
+            None if curve is None else curve[1 : self.n_iter_ + 1].copy() for curve in curves
+        )
+
+    def _scores(self, X: Any, offset: Any) -> np.ndarray:
+        """In NumPy, which needs no compilation and no copy of X."""
+        check_is_fitted(self)
+        X, (coef, intercept) = tables.features(self, X, reset=False), self._model()
+        step = X.shape[0] if is_sparse(X) else max(SMALL // X.shape[1], 1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            slabs = (
+                [X] if step >= X.shape[0] else (X[i : i + step] for i in range(0, X.shape[0], step))
+            )
+            scores = np.concatenate([slab @ coef.T for slab in slabs]) + intercept
+        if not np.isfinite(scores).all():
+            tables.require_finite(self, X)
+        return shifted(scores, tables.numbers(offset, "offset"))
+
+    def _model(self) -> Model:
+        return Model(self.coef_, self.intercept_)
+
+    def _keep_model(self, model: Model) -> None:
+        self.coef_, self.intercept_ = model.coef, model.intercept[()]
+
+
+class LinearRegressor(Regressor, LinearModel):
     """A linear model of one or more targets, under any loss.
 
     It minimises `weighted mean loss + alpha * (l1_ratio * ‖w‖₁ + (1 - l1_ratio) / 2 * ‖w‖²)`, with
@@ -66,34 +237,9 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         """Take one epoch of stochastic descent over these rows, whatever `solver` is."""
         return self._partial_fit(Data(X, y, sample_weight, offset))
 
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """On the target's scale."""
-        scores = self._scores(X, offset)
-        return links.invert(self.link_, scores)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """R²."""
-        return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
-
-    def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:
-        loss = catalog.as_loss(self.loss)
-        if loss == catalog.hinge:
-            raise ValueError("hinge is a loss for classification. Use LinearClassifier.")
-        self.link_ = loss.link
-        y = tables.numbers(y, name)
-        size = float(max(y.max(initial=0), -y.min(initial=0)))
-        if size > _LARGEST or 0 < size < 1 / _LARGEST:  # its square would be out of range
-            raise ValueError(f"The size of {name} is {size:.0e}. Rescale it to within 1e±100.")
-        return y
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = _described(self.loss).link == "log"
-        return tags
-
 
 @dataclass(eq=False, repr=False)
-class LinearClassifier(ClassifierMixin, LinearModel):
+class LinearClassifier(Classifier, LinearModel):
     """A linear model of two or more classes, under any loss.
 
     Its other parameters and attributes are those of `LinearRegressor`.
@@ -123,71 +269,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         known = getattr(self, "classes_", None)
         if classes is None and known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        classes = known if classes is None else _several(tables.labels(classes)[0])
+        classes = known if classes is None else several(tables.labels(classes)[0])
         if known is not None and not np.array_equal(classes, known):
             raise ValueError(f"classes is {classes}, but was {known} on the last call.")
         return self._partial_fit(Data(X, y, sample_weight, offset), classes)
-
-    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The raw scores: (rows,) for the second of two classes, and otherwise (rows, classes)."""
-        return self._scores(X, offset)
-
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        choices = self._choices(X, offset)
-        return self.classes_[choices]
-
-    def _choices(self, X: Any, offset: Any) -> np.ndarray:
-        scores = self._scores(X, offset)
-        return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-
-    def _gives_probabilities(self) -> bool:
-        loss = _described(self.loss)
-        # What the user's own loss gives is known only once the classes are.
-        if getattr(self, "link_", loss.link if loss.is_built_in else "logit") != "logit":
-            raise AttributeError("This loss gives no probabilities. Use loss='log_loss'.")
-        return True
-
-    @available_if(_gives_probabilities)
-    def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        return links.log_probabilities(self._scores(X, offset))
-
-    @available_if(_gives_probabilities)
-    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        """(rows, classes). It exists only for a loss whose scores are log-odds."""
-        return np.exp(self.predict_log_proba(X, offset))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy."""
-        choices, (found, numbers) = self._choices(X, offset), tables.labels(y)
-        known = {label: number for number, label in enumerate(self.classes_.tolist())}
-        if known.keys().isdisjoint(found.tolist()):
-            raise ValueError(f"y holds none of the classes, which are {list(known)}.")
-        truth = np.array([known.get(label, -1) for label in found.tolist()])[numbers]
-        return accuracy_score(truth, choices, sample_weight=sample_weight)
-
-    def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:
-        classes, numbers = tables.labels(y, None if finds_classes else self.classes_, name)
-        self.classes_ = _several(classes)
-        self.link_ = labels.read(catalog.as_loss(self.loss), len(classes)).loss.link
-        return numbers
-
-    def _weights(self, y: np.ndarray, given: Any, is_whole: bool) -> Any:
-        """`is_whole` says that these are all the rows to be fitted."""
-        if given is not None and given.min() < 0:
-            return given  # to be refused as it is
-        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            if is_whole:
-                self._balance = weights.balanced(y, given, len(self.classes_))
-            elif not hasattr(self, "_balance"):
-                raise ValueError("partial_fit cannot see what is 'balanced'. Give a dict instead.")
-            given = self._balance[y] * (1 if given is None else given)
-        elif self.class_weight is not None:
-            factors = weights.of_classes(self.class_weight, self.classes_)
-            given = factors[y] * (1 if given is None else given)
-        if is_whole and given is not None and len(present := np.unique(y[given > 0])) == 1:
-            label = self.classes_.tolist()[present[0]]
-            raise ValueError(f"Only one class has any weight: {label!r}. A classifier needs two.")
-        return given
 
     def _model(self) -> Model:
         model = Model(self.coef_, self.intercept_)
@@ -195,19 +280,3 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def _keep_model(self, model: Model) -> None:
         self.coef_, self.intercept_ = np.atleast_2d(model.coef), np.atleast_1d(model.intercept)
-
-
-def _several(classes: np.ndarray) -> np.ndarray:
-    if len(classes) < 2:
-        raise ValueError(f"y holds only one class, {classes.tolist()}. A classifier needs two.")
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"y holds {len(classes):,} classes, but the limit is {MOST_CLASSES:,}.")
-    return classes
-
-
-def _described(loss: Any) -> catalog.Loss:
-    """For questions that must not fail before `fit` has had its say about a wrong `loss`."""
-    try:
-        return catalog.as_loss(loss)
-    except ValueError:
-        return catalog.squared_error

@@ -18,8 +18,7 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
 
     The estimator learns its columns if `reset`; otherwise they are compared with those it knows.
     """
-    frame = nw.from_native(X, eager_only=True, pass_through=True) if hasattr(X, "columns") else None
-    if isinstance(frame, nw.DataFrame):
+    if (frame := as_frame(X)) is not None:
         for name, dtype in frame.schema.items():
             if dtype.is_temporal():
                 raise ValueError(f"Column {name!r} of X {_DATES}")
@@ -36,6 +35,17 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
     except (TypeError, ValueError) as error:
         _blame_a_column(X, frame, type(error))
         raise
+    match_columns(estimator, X, reset)
+    return array
+
+
+def as_frame(X: Any) -> Any:
+    """A narwhals frame if X is a data frame, and otherwise None."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True) if hasattr(X, "columns") else None
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def match_columns(estimator: Any, X: Any, reset: bool) -> None:
     try:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     except ValueError as error:
@@ -46,7 +56,6 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
         raise ValueError(
             f"{error}Column {place} is {found!r}, but was {known[min(place, len(known) - 1)]!r}."
         ) from None
-    return array
 
 
 def require_finite(estimator: Any, X: Any, name: str = "X") -> None:
@@ -107,7 +116,7 @@ def labels(y: Any, classes: Any = None, name: str = "y") -> tuple[np.ndarray, np
         empty = (
             ~np.isfinite(flat)
             if cells.dtype.kind == "f"
-            else np.fromiter(map(_is_empty, flat), bool)
+            else np.fromiter(map(is_empty, flat), bool)
         )
         if np.any(empty := empty | np.ravel(np.ma.getmask(y))):
             raise ValueError(
@@ -144,7 +153,7 @@ def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(list(places), object), np.fromiter(map(places.__getitem__, y), np.int32)
 
 
-def _is_empty(cell: Any) -> bool:
+def is_empty(cell: Any) -> bool:
     try:
         return cell is None or bool(cell != cell)
     except TypeError:  # pandas's NA is neither equal nor unequal
@@ -168,7 +177,7 @@ def _blame_a_column(X: Any, frame: Any, kind: type[Exception]) -> None:
             try:
                 float(cell)
             except (TypeError, ValueError) as error:
-                if _is_empty(cell) or (isinstance(cell, str) and not cell.strip()):
+                if is_empty(cell) or (isinstance(cell, str) and not cell.strip()):
                     raise ValueError(
                         f"X contains NaN or an empty cell in column {name!r}, row {row}."
                     ) from None

@@ -9,10 +9,11 @@ import numpy as np
 from jaxgd.descent.arguments import as_scalar
 from jaxgd.descent.result import Status
 from jaxgd.linear import online, parts, solver
-from jaxgd.linear.intake import Data, Task
+from jaxgd.linear.intake import Task
 from jaxgd.linear.model import Fit, Memory, Model
 from jaxgd.linear.problem import Problem, pose
 from jaxgd.linear.settings import Settings
+from jaxgd.rows import Data
 from jaxgd.runtime import cache
 from jaxgd.runtime.intake import as_array
 from jaxgd.runtime.progress import Bar

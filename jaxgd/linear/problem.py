@@ -12,13 +12,14 @@ from jaxgd.linear import intake, plan
 from jaxgd.linear.data import placing
 from jaxgd.linear.data.features import Frame
 from jaxgd.linear.data.table import Table
-from jaxgd.linear.intake import Data, Task
+from jaxgd.linear.intake import Task
 from jaxgd.linear.methods import textbook
 from jaxgd.linear.methods.epochs import Epoch
 from jaxgd.linear.model import Model
 from jaxgd.linear.objective import Objective
 from jaxgd.linear.settings import Settings, checked
 from jaxgd.losses.derivatives import RowLoss
+from jaxgd.rows import Data, arrays
 from jaxgd.runtime.intake import as_array, as_seed
 from jaxgd.runtime.staging import is_tracing
 
@@ -77,7 +78,7 @@ def pose(
     is_allowed = (alphas >= 0) & (alphas < np.inf)
     valid &= enforce([(alphas.squeeze(), is_allowed, "alpha must be at least 0 and finite")])
     is_shared = validation is not None and validation.X is data.X
-    data = intake.arrays(data)
+    data = arrays(data)
     (rows, columns), dtype = data.X.shape, working_dtype(np.dtype(settings.dtype or data.X.dtype))
     task = intake.task(settings, data.y, dtype)
     model, rule = _model(start, (*task.scores, columns), dtype), None
@@ -91,7 +92,7 @@ def pose(
     table, is_sound = intake.table(data, task, placing.features(data.X, dtype, traced, held), dtype)
     held_out = None
     if validation is not None:
-        rest = intake.arrays(validation._replace(X=data.X) if is_shared else validation)
+        rest = arrays(validation._replace(X=data.X) if is_shared else validation)
         if (rest.X.shape[1], rest.y.shape[1:]) != (columns, data.y.shape[1:]):
             raise ValueError("The validation rows must have the columns and targets of X and y.")
         features = table.features if is_shared else placing.features(rest.X, dtype, traced, held)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -73,8 +74,9 @@ def _huber(score: Array, target: Array, delta: float) -> Array:
     return jnp.where(abs(error) <= delta, error**2 / 2, delta * (abs(error) - delta / 2))
 
 
-def _quantile(score: Array, target: Array, level: float) -> Array:
+def _quantile(score: Array, target: Array, level: Any) -> Array:
     error = target - score
+    level = jnp.asarray(level, jnp.result_type(error)) if isinstance(level, tuple) else level
     return error * (level * (error > 0) + (level - 1) * (error < 0))
 
 
@@ -130,15 +132,20 @@ def huber(delta: float = 1.0) -> Loss:
     return Loss(_huber, (delta,))
 
 
-def quantile(level: float = 0.5) -> Loss:
+def quantile(level: Any = 0.5) -> Loss:
     """The pinball loss, which is least where a share `level` of the targets lies below the score.
+
+    A list of levels gives a boosted model an output for each.
 
     >>> import jaxgd
     >>> print(jaxgd.losses.quantile(0.75)(0.0, 4.0))
     3.0
     """
-    if not is_traced(level) and not 0 < level < 1:
-        raise ValueError(f"A quantile's level must be between 0 and 1, but is {level}.")
+    if not is_traced(level):
+        levels = np.asarray(level)
+        if levels.ndim > 1 or not (levels.size and np.all((levels > 0) & (levels < 1))):
+            raise ValueError(f"A quantile's level must be between 0 and 1, but is {level}.")
+        level = tuple(levels.tolist()) if levels.ndim else level
     return Loss(_quantile, (level,))
 
 

@@ -6,6 +6,7 @@ the loss is made of straight pieces.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -90,12 +91,16 @@ class RowLoss:
 
 
 def differentiate(
-    loss: Loss, shape: tuple[int, ...], targets: tuple[int, ...], dtype: Any
+    loss: Loss, shape: tuple[int, ...], targets: tuple[int, ...], dtype: Any, apart: bool = False
 ) -> RowLoss:
-    """`shape` and `targets` are those of one row's score and target."""
+    """`shape` and `targets` are those of one row's score and target.
+
+    With `apart`, a row's scores are moved one at a time: `second` gives only the curvature along
+    each, and the loss may return a number for each, which are summed.
+    """
     # The user's function is traced on every call, since what it reads may have changed.
     is_fixed = loss.is_built_in and all(isinstance(s, int | float) for s in loss.settings)
-    return (_remembered if is_fixed else _staged)(loss, shape, targets, np.dtype(dtype))
+    return (_remembered if is_fixed else _staged)(loss, shape, targets, np.dtype(dtype), apart)
 
 
 def is_joint(loss: Loss, targets: int, dtype: Any) -> bool:
@@ -104,9 +109,13 @@ def is_joint(loss: Loss, targets: int, dtype: Any) -> bool:
     return not loss.is_built_in and trace(loss, row, row)[1].shape != row.shape
 
 
-def _staged(loss: Loss, shape: tuple[int, ...], targets: tuple[int, ...], dtype: Any) -> RowLoss:
+def _staged(
+    loss: Loss, shape: tuple[int, ...], targets: tuple[int, ...], dtype: Any, apart: bool
+) -> RowLoss:
     def value(score: Array, target: Array) -> Array:
         output = jnp.asarray(loss(score, target))
+        if apart and output.shape == shape:
+            output = output.sum()
         if output.size != 1 or not jnp.issubdtype(output.dtype, jnp.floating):
             raise TypeError(
                 "loss(prediction, target) must return one floating-point number for one row, not "
@@ -116,11 +125,22 @@ def _staged(loss: Loss, shape: tuple[int, ...], targets: tuple[int, ...], dtype:
 
     row = jax.ShapeDtypeStruct(shape, dtype), jax.ShapeDtypeStruct(targets, dtype)
     first = Function.of(jax.value_and_grad(value), *row)
-    second = Function.of(jax.jacrev(jax.grad(value)) if shape else jax.grad(jax.grad(value)), *row)
+    again = (_diagonal if apart else jax.jacrev) if shape else jax.grad
+    second = Function.of(again(jax.grad(value)), *row)
     is_smooth = loss.link == "logit" or (loss.is_built_in and loss.link == "log")
     names = (eqn.primitive.name for eqn, _ in equations(trace(value, *row)[0]))
     may_have_kinks = not is_smooth and not _KINKED.isdisjoint(names)
     return RowLoss(first, second, shape, may_have_kinks, loss.is_built_in, loss == squared_error)
+
+
+def _diagonal(slope: Callable[..., Array]) -> Callable[..., Array]:
+    """Of the Jacobian of `slope`, an entry at a time, so that the whole is never held."""
+
+    def diagonal(score: Array, target: Array) -> Array:
+        pull_back, places = jax.vjp(lambda s: slope(s, target), score)[1], jnp.arange(len(score))
+        return lax.map(lambda k: pull_back((places == k).astype(score.dtype))[0][k], places)
+
+    return diagonal
 
 
 _remembered = functools.lru_cache(maxsize=64)(_staged)

@@ -1,5 +1,6 @@
 """Numbers as users hold them, turned into arrays."""
 
+import mmap
 import numbers
 from typing import Any
 
@@ -93,6 +94,13 @@ def is_real(dtype: Any) -> bool:
 def is_sparse(matrix: Any) -> bool:
     """Whether it is one of SciPy's, which need not be imported to tell."""
     return hasattr(matrix, "tocsr")
+
+
+def is_mapped(matrix: Any) -> bool:
+    """Whether it is a view of a file."""
+    while isinstance(matrix, np.ndarray):
+        matrix = matrix.base
+    return isinstance(matrix, mmap.mmap)
 
 
 def is_traced(value: Any) -> bool:

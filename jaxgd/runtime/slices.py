@@ -11,7 +11,9 @@ _MOST_OVERHEAD = 0.2
 _MOST_PASSES = 10**8
 
 
-def run_in_slices(advance: Callable[[np.int32], bool], first: int = 1) -> None:
+def run_in_slices(
+    advance: Callable[[np.int32], bool], first: int = 1, most: int = _MOST_PASSES
+) -> None:
     """Call `advance(passes)`, which waits for its work, until it says that nothing is left."""
     passes, running, overhead = first, True, _MOST_OVERHEAD
     while running:
@@ -20,4 +22,4 @@ def run_in_slices(advance: Callable[[np.int32], bool], first: int = 1) -> None:
         seconds = max(time.perf_counter() - began, 1e-6)
         # Entering the loop may copy large buffers. Slices must outgrow that, not shrink from it.
         overhead = min(overhead, seconds)
-        passes = min(math.ceil(passes * (_SECONDS + 2 * overhead) / seconds), _MOST_PASSES)
+        passes = min(math.ceil(passes * (_SECONDS + 2 * overhead) / seconds), most)

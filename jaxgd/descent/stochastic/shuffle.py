@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.runtime.hashing import SPACING, mix
+
 _FEW_ROWS = 2**10  # a small grid mixes less in each round
 _ROUNDS, _ROUNDS_FOR_FEW = 4, 12
-_SPACING = np.uint32(0x9E3779B9)  # 2³² over the golden ratio
 
 
 def shuffled(places: Array, rows: int | Array, seed: Array, epoch: Array) -> Array:
@@ -26,26 +27,19 @@ def shuffled(places: Array, rows: int | Array, seed: Array, epoch: Array) -> Arr
     whole_lines, rest = count >> bits, count & (width - 1)
 
     def turn(position: Array, length: Array, salt: Array) -> Array:
-        position += (_hash(salt) >> 16) * length >> 16
+        position += (mix(salt) >> 16) * length >> 16
         return lax.select(position < length, position, position - length)
 
     def one_round(number: Array, grid: tuple[Array, Array]) -> tuple[Array, Array]:
-        (line, column), salt = grid, _hash(first + _SPACING * number.astype(np.uint32))
+        (line, column), salt = grid, mix(first + SPACING * number.astype(np.uint32))
         line = turn(line, whole_lines + (column < rest).astype(np.uint32), column + salt)
         length = width - (width - rest) * (line == whole_lines).astype(np.uint32)
         return line, turn(column, length, line - salt)
 
     seed = jnp.asarray(seed)  # NumPy would warn of the overflows
-    first = _hash(_hash(_hash(seed[0] + _SPACING) ^ seed[1]) + epoch.astype(np.uint32))
+    first = mix(mix(mix(seed[0] + SPACING) ^ seed[1]) + epoch.astype(np.uint32))
     places = places.astype(np.uint32)
     grid = places >> bits, places & (width - 1)
     rounds = _ROUNDS + (_ROUNDS_FOR_FEW - _ROUNDS) * (rows < _FEW_ROWS)
     line, column = lax.fori_loop(0, rounds, one_round, grid)
     return (line << bits | column).astype(np.int32)
-
-
-def _hash(value: Array) -> Array:
-    """The last stage of MurmurHash3: each bit of the input flips half the bits of the output."""
-    value = (value ^ value >> 16) * np.uint32(0x85EBCA6B)
-    value = (value ^ value >> 13) * np.uint32(0xC2B2AE35)
-    return value ^ value >> 16

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxgd.linear.data.features import Block, DenseBlock, Frame, rows_in_a_block
+from jaxgd.runtime.intake import is_mapped
 
 _LEAST_BYTES = 2**26  # a smaller file is simply read
 _RUN = 2**12  # numbers
@@ -54,10 +54,7 @@ class OnDisk:
 
 def is_on_disk(matrix: Any) -> bool:
     """Whether `matrix` is a view of a file that should not be read whole."""
-    source = matrix
-    while isinstance(source, np.ndarray):
-        source = source.base
-    return isinstance(source, mmap.mmap) and matrix.nbytes >= _LEAST_BYTES
+    return is_mapped(matrix) and matrix.nbytes >= _LEAST_BYTES
 
 
 @contextlib.contextmanager

@@ -1,8 +1,6 @@
 """Put the user's arrays on the device, padded, in at most one copy."""
 
 import contextlib
-import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -15,11 +13,9 @@ from jaxgd.linear.data.borrowed import Borrowed
 from jaxgd.linear.data.features import JOINED, SMALL, Dense, Features, rows_in_a_block
 from jaxgd.linear.data.sparse import Sparse
 from jaxgd.runtime.intake import is_sparse
+from jaxgd.runtime.padding import ALIGNMENT, aligned_zeros, capacity, padded
 
 MOST_ROWS = MOST_ENTRIES = 2**31 - 2**28
-_ALIGNMENT = 64  # bytes; JAX takes an array so aligned without copying it
-_SLAB = 2**16  # numbers copied at a time, which keeps a transposition in the cache
-_THREADS = 4
 _LEAST_LENT_ROWS, _LEAST_LENT_NUMBERS = 2**10, 2**22  # then a sixteenth is whole blocks
 _FEW_COLUMNS, _AFFORDABLE = 128, 2**33  # of a sparse matrix; rows × columns²
 
@@ -43,49 +39,14 @@ def features(matrix: Any, dtype: np.dtype, traced: bool, held: contextlib.ExitSt
     return Dense(padded(matrix, size, dtype))
 
 
-def capacity(count: int, least: int) -> int:
-    """`count`, rounded up by at most an eighth, or else to about `least`."""
-    unit = 1 << max(count.bit_length() - 4, least.bit_length() - 1, 0)
-    return -(-max(count, 1) // unit) * unit
-
-
-def padded(array: Any, rows: int, dtype: Any) -> jax.Array:
-    if isinstance(array, jax.Array):
-        return jnp.pad(array.astype(dtype), [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))
-    target = _aligned_zeros((rows, *array.shape[1:]), dtype)
-    step = max(_SLAB // math.prod(array.shape[1:]), 64)
-
-    def copy(part: range) -> None:
-        with np.errstate(over="ignore"):  # an infinity is reported by the fit
-            for first in part:
-                target[first : min(first + step, len(array))] = array[first : first + step]
-
-    slabs = range(0, len(array), step)
-    if array.size <= 4 * SMALL:
-        copy(slabs)
-    else:
-        share = -(-len(slabs) // _THREADS)
-        with ThreadPoolExecutor(_THREADS) as pool:
-            list(pool.map(copy, (slabs[i : i + share] for i in range(0, len(slabs), share))))
-    return jax.device_put(target)
-
-
 def _borrowed(matrix: np.ndarray) -> Borrowed:
-    (rows, columns), skipped = matrix.shape, -matrix.ctypes.data % _ALIGNMENT // matrix.itemsize
+    (rows, columns), skipped = matrix.shape, -matrix.ctypes.data % ALIGNMENT // matrix.itemsize
     head, unit = rows_in_a_block(rows, columns, matrix.dtype), 1 << rows.bit_length() - 4
-    head, tail = max(JOINED * head, _ALIGNMENT), (rows - _ALIGNMENT) // unit * unit
+    head, tail = max(JOINED * head, ALIGNMENT), (rows - ALIGNMENT) // unit * unit
     middle = jax.device_put(matrix.reshape(-1)[skipped : skipped + tail * columns])
-    ends = _aligned_zeros((2 * head + unit, columns), matrix.dtype)
+    ends = aligned_zeros((2 * head + unit, columns), matrix.dtype)
     ends[:head], ends[head : head + rows - tail] = matrix[:head], matrix[tail:]
     return Borrowed(middle, scalar(skipped, np.int32), jax.device_put(ends), head, tail)
-
-
-def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    # JAX's own copy takes eight times as long, for want of the large pages that NumPy asks for.
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def _sparse(matrix: Any, dtype: np.dtype) -> Sparse:

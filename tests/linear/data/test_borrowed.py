@@ -50,7 +50,7 @@ def test_a_fit_is_right_and_the_next_fold_compiles_nothing(compilations):
 
 @pytest.mark.parametrize("row", [0, 20_000, 40_000])
 def test_a_nan_is_found_by_the_fit_itself(monkeypatch, row):
-    monkeypatch.setattr("jaxgd.estimators.base._CHECKED_FIRST", 0)
+    monkeypatch.setattr("jaxgd.estimators.linear._CHECKED_FIRST", 0)
     X, y = reference.regression(40_001)
     X[row, 1] = np.nan
     with pytest.raises(ValueError, match=f"NaN .* column 1, row {row}"):

@@ -1,0 +1,1 @@
+"""The weak learners, and what the loop asks of them."""

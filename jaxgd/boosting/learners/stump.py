@@ -1,0 +1,76 @@
+"""The stump, for a large table: most rounds read every column of only a few rows.
+
+Now and then the histograms are summed over all rows. In between, only their change since then is
+estimated, from a small sample. That change is far smaller than the gradient, and so is its error.
+The two leaves are always fitted on all rows, which shows when the estimate has gone stale.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxgd.boosting.learners.protocol import Fitted
+from jaxgd.boosting.learners.tree import TreeLearner
+from jaxgd.boosting.steps import Aim
+from jaxgd.boosting.trees import growth, histograms, routing, sampling, splits
+from jaxgd.boosting.trees.binning import Binned
+from jaxgd.boosting.trees.forest import Forest
+from jaxgd.boosting.trees.sampling import Sample
+from jaxgd.runtime import hashing
+
+LEAST_ROWS = 2**15
+_SHARE, _LEAST_SAMPLE = 128, 2**12  # one row in so many, but at least so many rows
+_MOST_AGE = 48  # rounds
+_BORNE_OUT = 0.6  # the share of its estimated gain that a stump must deliver
+
+
+class Anchor(NamedTuple):
+    sample: Sample
+    correction: Array  # (columns, bins, 1, 4): the sums over all rows, less those of the sample
+    age: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class StumpLearner(TreeLearner):
+    def start(self, forest: Forest, binned: Binned) -> Anchor:
+        columns, rows = binned.bins.shape
+        drawn = rows // sampling.group_size(rows, max(rows / _SHARE, _LEAST_SAMPLE))
+        table = jnp.zeros((columns, drawn), np.uint8)
+        sample = Sample(jnp.zeros(drawn, np.int32), jnp.zeros(drawn, np.float32), table)
+        correction = jnp.zeros((columns, forest.bins.count, 1, 4), np.float32)
+        return Anchor(sample, correction, jnp.int32(_MOST_AGE))
+
+    def fit(self, forest: Forest, binned: Binned, aim: Aim, memory: Anchor) -> Fitted:
+        table, terms = binned.bins, (aim.slopes, aim.metric, aim.counts)
+        is_stale = memory.age >= _MOST_AGE
+
+        def sums_of(table: Array, terms: Array) -> Array:
+            nodes = jnp.zeros(len(terms), np.uint8)
+            return histograms.of_columns(table, nodes, terms, forest.bins.count, 1)
+
+        def renewed() -> Anchor:
+            size = table.shape[1] // len(memory.sample.rows)
+            sample = sampling.draw(table, *terms[:2], size, hashing.branch(aim.seed, 0))
+            return Anchor(sample, sums_of(table, self._stacked(*terms)), jnp.int32(0))
+
+        sample, correction, age = lax.cond(is_stale, renewed, lambda: memory)
+        # Counts do not change, so the sample adds none and they stay exact.
+        estimate = sums_of(sample.table, sample.terms(*terms[:2], 0 * aim.counts))
+        sums = jnp.where(is_stale, correction, correction + estimate)
+        root = splits.best(sums, self.rules, aim.seed)[0]
+
+        heap = jax.tree.map(lambda bare, root: bare.at[1:].set(root), growth.bare(1), root)
+        leaf = routing.leaves(table, heap)
+        slopes, curvatures, metric = histograms.of_groups(
+            leaf, 2, aim.slopes, aim.curvatures, aim.metric
+        )
+        gain = splits.gain(slopes, metric, self.rules.l2)
+        age = jnp.where(gain < _BORNE_OUT * root.gain[0], _MOST_AGE, age + 1)
+        anchor = Anchor(sample, jnp.where(is_stale, correction - estimate, correction), age)
+        fitted = self._finish(aim, heap, jnp.zeros(0, np.uint8), leaf, slopes, curvatures)
+        return fitted._replace(memory=anchor)

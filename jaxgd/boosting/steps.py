@@ -1,0 +1,74 @@
+"""What a learner is to fit in one round, and how far its groups of rows should then move.
+
+Where the loss has a steady curvature the step is Newton's. Any step longer than one seen to be safe
+is first tried on the true loss, and shortened if it overshoots. Where the curvature is zero,
+negative or erratic, it is left out, and every step is searched for on the true loss.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxgd.boosting import search
+from jaxgd.boosting.trees import histograms
+from jaxgd.boosting.trees.splits import LEAST_CURVATURE
+from jaxgd.runtime.gathering import pick
+
+_TOLERANCE = 0.02  # of a search; the rate shrinks the step far more than this
+_OVERSHOOT = 0.5  # the share of its first slope by which a Newton step may pass the minimum
+_FURTHEST = 64  # times the first trial, for a loss that falls without end
+_BOLD = 0.5  # a rate above this leaves no margin, so every step is tried
+
+
+class Pace(NamedTuple):
+    """What earlier rounds have shown about the steps of one output."""
+
+    is_curved: Array  # whether Newton steps suit the loss
+    length: Array  # of a step, for a typical slope and curvature
+    safe: Array  # the longest Newton step that need not be tried
+
+
+class Aim(NamedTuple):
+    """The arrays have an entry for each row, times its weight, and in units of a typical row's."""
+
+    slopes: Array
+    curvatures: Array  # just the weights, unless the loss is curved
+    metric: Array  # to fit with: the curvatures for Newton's step, the weights for the textbook's
+    counts: Array  # 1 for a row with weight, else 0
+    slopes_after: Callable[[Array], Array]  # this output has changed by so much in each row
+    pace: Pace
+    longest: float  # that a step may be
+    rate: Array
+    seed: Array
+
+
+def best(
+    aim: Aim, groups: Array, slopes: Array, curvatures: Array, l2: Any, direction: Any = 1
+) -> tuple[Array, Pace]:
+    """How far each group should move along `direction`, given its sums. The rate is not applied."""
+    is_curved, length, safe = aim.pace
+    signs, tiny = -jnp.sign(slopes), np.finfo(slopes.dtype).tiny
+    ridge = jnp.where(is_curved, l2, 0)
+    newton = length * abs(slopes) / jnp.maximum(curvatures + ridge, LEAST_CURVATURE)
+    newton = jnp.minimum(newton, aim.longest)
+    is_tried = ~is_curved | (newton > safe) | (aim.rate > _BOLD)
+
+    def slope_at(steps: Array) -> Array:
+        after = aim.slopes_after(pick(signs * steps, groups) * direction) * direction
+        return signs * histograms.of_groups(groups, len(steps), after)[0] + ridge * steps / length
+
+    longest = jnp.minimum(jnp.where(is_curved, 1, _FURTHEST) * newton, aim.longest)
+    found = search.turning_points(
+        slope_at, -abs(slopes) * is_tried, newton, longest, _TOLERANCE, _OVERSHOOT * is_curved
+    )
+    steps = jnp.where(is_tried, found, newton)
+
+    failed = jnp.where(steps < newton, newton, np.inf).min()
+    safe = jnp.minimum(jnp.maximum(safe, steps.max()), failed / 2)
+    observed = (steps * curvatures).sum() / (abs(slopes).sum() + tiny)
+    adapted = jnp.where(observed > 0, jnp.clip(observed, length / 4, length * 4), length)
+    shrinkage = jnp.where(is_curved, 1, curvatures / (curvatures + l2 + tiny))
+    return signs * steps * shrinkage, Pace(is_curved, jnp.where(is_curved, length, adapted), safe)

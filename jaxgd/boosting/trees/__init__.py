@@ -1,0 +1,1 @@
+"""The stages of growing a tree on binned columns. Arrays here have the rows on their last axis."""

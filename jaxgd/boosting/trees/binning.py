@@ -1,0 +1,117 @@
+"""Turn each column into bins, a byte to a cell. Bin 0 holds the missing values.
+
+These functions take NumPy's arrays as well as JAX's. NumPy sorts far faster on a CPU, and needs no
+compilation for a few rows.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxgd.rows import floats
+from jaxgd.runtime.gathering import pick
+from jaxgd.runtime.hashing import SPACING, mix
+
+MOST_BINS = 255  # beside the one for missing values
+_FEW_BINS = 31  # if no column needs more, the search for splits is eight times shorter
+_MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 2**17, 2**15, 2**22  # from which edges are found
+_LEAST_LEVELS = 64
+
+
+class Binned(NamedTuple):
+    bins: Array  # (columns, rows) uint8; those of categorical columns are set by each tree
+    levels: Array  # (categorical columns, rows): places in the one list of all their levels
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Bins:
+    """A value's bin is the number of its column's edges that it reaches."""
+
+    edges: Array  # (columns, 31 or 255): -inf, then rising, then +inf to fill up
+    starts: Array  # (categorical columns + 1,): where each one's levels begin, "missing" first
+    categorical: tuple[int, ...] = field(metadata={"static": True})
+    room: int = field(metadata={"static": True})  # for all levels
+
+    @property
+    def count(self) -> int:
+        return self.edges.shape[1] + 1
+
+    def __call__(self, X: Any) -> Binned:
+        xp, width = X.__array_namespace__(), self.count - 1
+        edges, first = xp.reshape(self.edges, -1), xp.arange(X.shape[1], dtype=np.int32) * width
+        reached = xp.zeros(X.shape, np.int32)
+        for power in reversed(range(width.bit_length())):  # a binary search with no branch
+            edge = pick(edges, reached + (first + (2**power - 1)))
+            reached += (edge <= X).astype(np.int32) << power
+
+        codes, starts = X[:, np.array(self.categorical, int)], xp.asarray(self.starts)
+        is_known = (codes >= 0) & (codes < xp.diff(starts) - 1)
+        levels = starts[:-1] + xp.where(is_known, codes + 1, 0).astype(np.int32)
+        compact = np.uint16 if self.room <= 2**16 else np.int32
+        return Binned(reached.astype(np.uint8).T, levels.astype(compact).T)
+
+
+def find(X: Any, weights: Any, most: int, categories: Mapping[int, int]) -> Bins:
+    """At `most` so many bins to a column, from the rows that have weight."""
+    rows = _spread(X.shape[0], min(max(_MOST_CELLS // X.shape[1], _LEAST_ROWS), _MOST_ROWS))
+    on_device = isinstance(X, jax.Array) or isinstance(weights, jax.Array)
+    sample, counts = floats(X, rows), weights[rows] > 0
+    if on_device:
+        sample = jnp.where(counts[:, None], sample, np.nan)
+        edges: Any = jax.jit(jax.vmap(_edges, (1, None)), static_argnums=1)(sample, most)
+    else:
+        sample = sample if counts.all() else sample[counts]
+        with np.errstate(invalid="ignore"):
+            edges = np.array([_edges(column, most) for column in sample.T])
+        if not categories and np.all(edges[:, _FEW_BINS:] == np.inf):
+            most = _FEW_BINS
+    width = _FEW_BINS if most <= _FEW_BINS and not categories else MOST_BINS
+    xp, edges = edges.__array_namespace__(), edges[:, :width]
+    edges = xp.pad(edges, [(0, 0), (0, width - edges.shape[1])], constant_values=np.inf)
+
+    columns = tuple(sorted(categories))
+    starts: Any = np.cumsum([0, *(categories[column] + 1 for column in columns)], dtype=np.int32)
+    room = max(1 << int(starts[-1]).bit_length(), _LEAST_LEVELS) if columns else 0
+    return Bins(edges, starts, columns, room)
+
+
+def _spread(rows: int, most: int) -> Any:
+    """One row from each of `most` stretches, at an uneven place so that no period is missed."""
+    if rows <= most:
+        return slice(None)
+    stretches: Any = np.arange(most, dtype=np.uint32)
+    return ((stretches + mix(stretches + SPACING) / 2**32) * (rows / most)).astype(np.int32)
+
+
+def _edges(column: Any, most: int) -> Any:
+    """Halfway between values, so that bins hold about as many rows, or one value each."""
+    xp = column.__array_namespace__()
+    values, places = xp.sort(column), xp.arange(len(column), dtype=np.int32)
+    is_present = values == values
+
+    def counted(cap: Any) -> Any:
+        return is_present & ((places < cap) | (values != xp.roll(values, cap)))
+
+    # A value counts for at most a bin's worth of rows, or one that is common would waste bins.
+    has_many, total = xp.count_nonzero(counted(1)) > most, xp.count_nonzero(is_present)
+    for _ in range(3):
+        counts = counted(xp.where(has_many, -(-total // most), 1))
+        total = xp.count_nonzero(counts)
+    ranks = xp.arange(most) * total // most
+    upper = xp.take(
+        values, xp.searchsorted(xp.cumsum(counts, dtype=np.int32), ranks + 1), mode="clip"
+    )
+    lower = xp.take(values, xp.searchsorted(values, upper[1:]) - 1, mode="clip")
+    is_new, upper = upper[1:] > upper[:-1], upper[1:]
+
+    middle, tiny = lower / 2 + upper / 2, np.finfo(values.dtype).tiny
+    middle = xp.where(middle > lower, middle, upper)
+    middle = xp.where(abs(middle) < tiny, (middle > 0) * tiny, middle)  # XLA takes these for zero
+    lowest = xp.full(1, -np.inf, values.dtype)
+    return xp.concatenate([lowest, xp.sort(xp.where(is_new, middle, np.inf))])

@@ -1,0 +1,97 @@
+"""What many trees predict together."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxgd.boosting.trees import categories, routing
+from jaxgd.boosting.trees.binning import Binned, Bins
+from jaxgd.boosting.trees.splits import Split
+from jaxgd.runtime.gathering import entry, pick
+
+
+class Tree(NamedTuple):
+    splits: Split  # (2 ** depth,), as a heap
+    values: Array  # (2 ** depth,): of the leaves, times the rate
+    order: Array  # (levels,): the bin of each level of the categorical columns
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Forest:
+    """The encoder of a model whose members are trees."""
+
+    bins: Bins
+
+    def encode(self, X: Any) -> Binned:
+        return self.bins(X)
+
+    def total(self, binned: Binned, trees: Tree, first: Any, stop: Any) -> Any:
+        if isinstance(binned.bins, np.ndarray):
+            return self._of_few_rows(binned, jax.tree.map(lambda part: part[first:stop], trees))
+        outputs, size = trees.values.shape[1:]
+        if size == 2:
+            return self._of_stumps(binned, trees, first, stop)
+
+        def predict(tree: Tree) -> Array:
+            table = categories.table(self.bins, binned, tree.order)
+            return pick(tree.values, routing.leaves(table, tree.splits))
+
+        def add(round: Array, scores: Array) -> Array:
+            return scores + lax.map(predict, jax.tree.map(lambda part: entry(part, round), trees))
+
+        zeros = jnp.zeros((outputs, binned.bins.shape[1]), trees.values.dtype)
+        return lax.fori_loop(first, stop, add, zeros)
+
+    def importances(self, trees: Tree) -> np.ndarray:
+        column, gain = (np.ravel(part) for part in (trees.splits.column, trees.splits.gain))
+        return np.bincount(column, gain, len(self.bins.edges))
+
+    def shapes(self, stumps: Tree, first: Any, stop: Any) -> tuple[Array, Array]:
+        """What stumps add for each bin, (outputs, columns, bins), and for each level."""
+        (columns, _), outputs = self.bins.edges.shape, stumps.values.shape[1]
+        categorical = np.array(self.bins.categorical, np.int32)
+        owners = (
+            pick(categorical, categories.owners(self.bins)) if len(categorical) else categorical
+        )
+
+        def add(stump: Tree, by_bin: Array, by_level: Array) -> tuple[Array, Array]:
+            split = jax.tree.map(lambda part: part[1], stump.splits)
+            in_bins, in_levels = (
+                jnp.where(routing.goes_right(bins, split), stump.values[1], stump.values[0])
+                for bins in (jnp.arange(self.bins.count, dtype=np.uint8), stump.order)
+            )
+            in_bins *= ~jnp.any(split.column == categorical)
+            return by_bin.at[split.column].add(in_bins), by_level + (
+                owners == split.column
+            ) * in_levels
+
+        def add_round(round: Array, shapes: tuple[Array, Array]) -> tuple[Array, Array]:
+            return jax.vmap(add)(jax.tree.map(lambda part: entry(part, round), stumps), *shapes)
+
+        sizes = (outputs, columns, self.bins.count), (outputs, self.bins.room)
+        return lax.fori_loop(
+            first, stop, add_round, tuple(jnp.zeros(s, stumps.values.dtype) for s in sizes)
+        )
+
+    def _of_stumps(self, binned: Binned, stumps: Tree, first: Any, stop: Any) -> Array:
+        """However many they are, they come to one lookup for each column."""
+        by_bin, by_level = self.shapes(stumps, first, stop)
+        look_up = jax.vmap(pick, (0, None))
+        scores = jnp.zeros((len(by_bin), binned.bins.shape[1]), by_bin.dtype)
+        pairs = by_bin.swapaxes(0, 1), binned.bins
+        scores = lax.scan(lambda total, pair: (total + look_up(*pair), None), scores, pairs)[0]
+        return scores + look_up(by_level, binned.levels).sum(axis=1) if self.bins.room else scores
+
+    def _of_few_rows(self, binned: Binned, trees: Tree) -> np.ndarray:
+        rounds, outputs, _ = trees.values.shape
+        flat = jax.tree.map(lambda part: part.reshape(rounds * outputs, part.shape[2]), trees)
+        leaves = routing.leaves_of_many(
+            categories.tables(self.bins, binned, flat.order), flat.splits
+        )
+        values = np.take_along_axis(flat.values, leaves, axis=1)
+        return values.reshape(rounds, outputs, leaves.shape[1]).sum(axis=0)

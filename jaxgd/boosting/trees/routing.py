@@ -1,0 +1,75 @@
+"""Send rows down a tree.
+
+A tree's splits lie in a heap: the root is node 1, and the children of node i are 2i and 2i + 1. A
+node without a split sends all its rows left. A row's position counts from the left of its level.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxgd.boosting.trees.splits import Split
+from jaxgd.runtime.gathering import entry, pick
+
+_MOST_SWEPT = 2**7  # leaves; with more, a CPU is faster to look up each row's split
+
+
+def at_the_root(splits: Split, rows: int) -> Array:
+    return jnp.zeros(rows, np.uint8 if len(splits.column) <= _MOST_SWEPT else np.int32)
+
+
+def leaves(table: Array, splits: Split) -> Array:
+    """The leaf of each row of a (columns, rows) `table`."""
+    depth = len(splits.column).bit_length() - 1
+    if depth == 1:
+        root = jax.tree.map(lambda part: part[1], splits)
+        return goes_right(entry(table, root.column), root).astype(np.uint8)
+
+    def step(level: Array, positions: Array) -> Array:
+        return descend(table, splits, level, positions)
+
+    return lax.fori_loop(np.int32(0), np.int32(depth), step, at_the_root(splits, table.shape[1]))
+
+
+def descend(table: Array, splits: Split, level: Array, positions: Array) -> Array:
+    """The rows' positions one level further down."""
+    inputs = table, splits, 1 << level, positions
+    if positions.dtype != np.uint8:
+        return by_row(*inputs)
+    return lax.platform_dependent(*inputs, cpu=by_node, default=by_row)
+
+
+def goes_right(bins: Any, split: Split) -> Any:
+    return (bins > split.threshold) | ((bins == 0) & split.missing_go_right)
+
+
+def by_node(table: Array, splits: Split, width: Array, positions: Array) -> Array:
+    """Sweep all rows for each node, from the right, which a CPU does 32 rows at a time."""
+
+    def sweep(count: Array, positions: Array) -> Array:
+        split = jax.tree.map(lambda part: entry(part, 2 * width - 1 - count), splits)
+        moved = 2 * positions + goes_right(entry(table, split.column), split).astype(np.uint8)
+        return jnp.where(positions == (width - 1 - count).astype(np.uint8), moved, positions)
+
+    return lax.fori_loop(np.int32(0), width, sweep, positions)
+
+
+def by_row(table: Array, splits: Split, width: Array, positions: Array) -> Array:
+    split = jax.tree.map(lambda part: pick(part, width + positions.astype(np.int32)), splits)
+    bins = jnp.take_along_axis(table, split.column[None], axis=0, mode="promise_in_bounds")[0]
+    return 2 * positions + goes_right(bins, split).astype(positions.dtype)
+
+
+def leaves_of_many(tables: np.ndarray, splits: Split) -> np.ndarray:
+    """(trees, rows), in NumPy, from (trees, columns, rows) tables and (trees, nodes) splits."""
+    trees, size = splits.column.shape
+    tree, row = np.arange(trees)[:, None], np.arange(tables.shape[2])
+    nodes = np.ones((trees, len(row)), np.intp)
+    for _ in range(size.bit_length() - 1):
+        places = tree * size + nodes
+        split = splits._make(np.take(part, places) for part in splits)
+        nodes = 2 * nodes + goes_right(tables[tree, split.column, row], split)
+    return nodes - size

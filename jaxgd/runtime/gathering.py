@@ -1,0 +1,24 @@
+"""Indexing without JAX's checks for negative and excessive places, which cost as much again."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+
+def pick(values: Any, places: Any) -> Any:
+    """`values[places]`, in NumPy if both are. The places must exist."""
+    if isinstance(values, np.ndarray) and isinstance(places, np.ndarray):
+        return values.take(places, axis=0, mode="clip")
+    places = places.astype(np.int32)
+    return jnp.asarray(values).at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def entry(values: Any, place: Any, axis: int = 0) -> Array:
+    """The one slice at `place` along `axis`."""
+    return lax.dynamic_index_in_dim(values, place, axis, False, allow_negative_indices=False)
+
+
+def with_entry(values: Any, place: Any, new: Any, axis: int = 0) -> Array:
+    return lax.dynamic_update_index_in_dim(values, new, place, axis, allow_negative_indices=False)
