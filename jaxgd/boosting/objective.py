@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxgd.boosting.sweeping import Rows
 from jaxgd.losses.derivatives import RowLoss
 from jaxgd.runtime.gathering import entry
 
@@ -25,6 +26,10 @@ class Objective:
     @property
     def outputs(self) -> int:
         return self.loss.shape[0] if self.loss.shape else 1
+
+    def of(self, rows: Rows) -> "Objective":
+        parts = jax.tree.map(lambda a: rows(a, 0), (self.targets, self.weights, self.validation))
+        return Objective(self.loss, *parts, self.classes)
 
     def slopes(self, scores: Array) -> tuple[Array, Array]:
         """Each row's loss, and its slopes. Neither is weighted."""

@@ -145,7 +145,9 @@ def _learner(chosen: Settings, rows: int, columns: int, dtype: np.dtype) -> Fitt
     )
     rules = Rules(l2, least, chosen.monotonic_cst, None if is_all(share) else share)
     is_exact = chosen.splits == "exact"
-    is_steady = not (is_exact or chosen.categories) and is_all(chosen.subsample)
+    is_steady = (
+        not (is_exact or chosen.categories) and chosen.step == "newton" and is_all(chosen.subsample)
+    )
     is_anchored = chosen.max_depth == 1 and is_steady and rows >= stump.LEAST_ROWS
     return (stump.StumpLearner if is_anchored else TreeLearner)(rules, chosen.max_depth, is_exact)
 

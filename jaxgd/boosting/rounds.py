@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.boosting import origin
+from jaxgd.boosting import origin, sweeping
 from jaxgd.boosting.learners.protocol import Encoder, Fitted, Fitter
-from jaxgd.boosting.objective import Objective, mean, weigh
+from jaxgd.boosting.objective import Objective, weigh
 from jaxgd.boosting.origin import Origin
-from jaxgd.boosting.steps import Aim
+from jaxgd.boosting.steps import Aim, Terms
+from jaxgd.boosting.sweeping import Rows
 from jaxgd.runtime import hashing
-from jaxgd.runtime.gathering import entry, with_entry
+from jaxgd.runtime.gathering import with_entry
 
 _LONGEST_LOGIT = 8.0  # a pure leaf would go on for ever
 _NOTABLE = 1e-4  # a new low of the validation loss, as a share of its fall so far
@@ -67,6 +68,7 @@ class Watch(NamedTuple):
 
 class State(NamedTuple):
     scores: Array  # (outputs, rows)
+    weights: Array  # (2,): the sums of those for training and for validation
     origin: Origin
     memory: Any  # the learner's, for each output
     watch: Watch
@@ -91,77 +93,91 @@ def begin(problem: Problem, start: Start) -> State:
     )
     first, unknown = jnp.int32(problem.schedule.first), jnp.full((), np.inf, scores.dtype)
     watch = Watch(first, first, first, unknown, unknown, unknown, jnp.bool(True), jnp.bool(True))
-    return State(scores, found, memory, watch)
+    weights = jnp.stack([weights.sum() for weights in _weights(problem.objective)])
+    return State(scores, weights, found, memory, watch)
 
 
 def advance(problem: Problem, state: State, count: Any) -> tuple[State, Log]:
     """Up to `count` rounds. The last of all only measures the loss."""
     objective, since = problem.objective, state.watch.round
-    fit = jax.jit(_fit)  # traced once, for its shapes and for the loop
+    fit = jax.jit(lambda *inputs: _members(*inputs))  # traced once, for its shapes and for the loop
 
     def one_round(carried: tuple[State, Log]) -> tuple[State, Log]:
         state, log = carried
-        values, slopes = objective.slopes(state.scores)
-        values = lax.optimization_barrier(values + 0 * slopes.sum(axis=0))  # one test for both
-        held = objective.validation
-        losses = jnp.stack(
-            [
-                mean(w, values)
-                for w in (objective.weights, objective.weights if held is None else held)
-            ]
+        losses = _losses(objective, state.scores) / state.weights
+        watch = _watch(problem, state.watch, losses)
+        members, changes, pace, memory = fit(problem, state)
+        scores = state.scores + jnp.where(watch.is_running, changes, 0)
+        log = jax.tree.map(
+            lambda all_rounds, new: with_entry(all_rounds, state.watch.round - since, new),
+            log,
+            Log(members, losses),
         )
-        watch, place = _watch(problem, state.watch, losses), state.watch.round - since
-        gradient = state.scores, slopes, objective.curvatures(state.scores)
-
-        def one_output(output: Array, carried: tuple[State, Any]) -> tuple[State, Any]:
-            state, members = carried
-            fitted = fit(problem, state, gradient, output)
-            pace, memory = _put((state.origin.pace, state.memory), output, fitted[2:])
-            scores = with_entry(state.scores, output, entry(state.scores, output) + fitted.change)
-            state = State(scores, state.origin._replace(pace=pace), memory, state.watch)
-            return state, jax.tree.map(
-                lambda a, b: a.at[place, output].set(b), members, fitted.member
-            )
-
-        outputs = watch.is_running * np.int32(objective.outputs)
-        state, members = lax.fori_loop(np.int32(0), outputs, one_output, (state, log.members))
-        return state._replace(watch=watch), Log(members, with_entry(log.losses, place, losses))
+        return State(scores, state.weights, state.origin._replace(pace=pace), memory, watch), log
 
     def is_due(carried: tuple[State, Log]) -> Array:
         return carried[0].watch.is_running & (carried[0].watch.round - since < count)
 
-    member = fit.eval_shape(problem, state, (state.scores,) * 3, jnp.int32(0)).member
-    members = jax.tree.map(
-        lambda a: jnp.zeros((problem.room, objective.outputs, *a.shape), a.dtype), member
-    )
+    shapes = fit.eval_shape(problem, state).member
+    members = jax.tree.map(lambda a: jnp.zeros((problem.room, *a.shape), a.dtype), shapes)
     losses = jnp.full((problem.room, 2), np.nan, state.scores.dtype)
     return lax.while_loop(is_due, one_round, (state, Log(members, losses)))
 
 
-def _fit(problem: Problem, state: State, gradient: tuple[Array, ...], output: Array) -> Fitted:
-    """A member for one output. All the outputs of a round start from the same scores."""
-    objective, schedule, (scores, *derivatives) = problem.objective, problem.schedule, gradient
-    here, memory, (slopes, curvatures) = jax.tree.map(
-        lambda a: entry(a, output), (state.origin, state.memory, derivatives)
-    )
-    seed, weights = hashing.branch(schedule.seed, state.watch.round), objective.weights
+def _members(problem: Problem, state: State) -> Fitted:
+    """One for each output, all fitted at the same scores."""
+    objective, schedule, scores = problem.objective, problem.schedule, state.scores
+    seed, has_one = hashing.branch(schedule.seed, state.watch.round), objective.outputs == 1
+    weights = objective.weights
     if schedule.row_share is not None:
         weights *= hashing.uniform(~seed, weights.shape) < schedule.row_share
-    curvatures = weigh(weights, jnp.where(here.pace.is_curved, curvatures / here.curvature, 1))
-    aim = Aim(
-        slopes=weigh(weights, slopes / here.slope),
-        curvatures=curvatures,
-        metric=curvatures if problem.is_newton else weights,
-        counts=(weights > 0).astype(weights.dtype),
-        slopes_after=lambda change: weigh(
-            weights, objective.slopes_after(scores, output, change) / here.slope
-        ),
-        pace=here.pace,
-        longest=_LONGEST_LOGIT if problem.is_logit else np.inf,
-        rate=jnp.where(state.watch.round == 0, schedule.first_rate, schedule.rate),
-        seed=hashing.branch(seed, output),
-    )
-    return problem.learner.fit(problem.encoder, problem.features, aim, memory)
+
+    def derivatives(rows: Rows) -> tuple[Array, Array]:
+        some = objective.of(rows)
+        return some.slopes(rows(scores))[1], some.curvatures(rows(scores))
+
+    def member(output: Array, here: Origin, memory: Any, stored: Any) -> Fitted:
+        def terms(rows: Rows) -> Terms:
+            found = (d[0] for d in derivatives(rows)) if has_one else map(rows, stored)
+            (slopes, curvatures), counted = found, rows(weights)
+            curvatures = jnp.where(here.pace.is_curved, curvatures * (1 / here.curvature), 1)
+            slopes, curvatures = (
+                weigh(counted, slopes * (1 / here.slope)),
+                weigh(counted, curvatures),
+            )
+            metric = curvatures if problem.is_newton else counted
+            return Terms(slopes, curvatures, metric, (counted > 0).astype(counted.dtype))
+
+        def slopes_after(rows: Rows, change: Array) -> Array:
+            slopes = objective.of(rows).slopes_after(rows(scores), output, change)
+            return weigh(rows(weights), slopes * (1 / here.slope))
+
+        longest = _LONGEST_LOGIT if problem.is_logit else np.inf
+        rate = jnp.where(state.watch.round == 0, schedule.first_rate, schedule.rate)
+        aim = Aim(terms, slopes_after, here.pace, longest, rate, hashing.branch(seed, output))
+        return problem.learner.fit(problem.encoder, problem.features, aim, memory)
+
+    each = np.arange(objective.outputs, dtype=np.int32), state.origin, state.memory
+    if has_one:
+        return jax.tree.map(lambda a: a[None], member(*jax.tree.map(lambda a: a[0], each), None))
+    # Outputs share most of the work of their derivatives, so these are stored.
+    return lax.map(lambda inputs: member(*inputs), (*each, derivatives(sweeping.every)))
+
+
+def _losses(objective: Objective, scores: Array) -> Array:
+    """Summed over the training and the validation rows. NaN if a slope is not finite."""
+
+    def sums(rows: Rows) -> Array:
+        some = objective.of(rows)
+        values, slopes = some.slopes(rows(scores))
+        return jnp.stack([weigh(w, values + 0 * slopes.sum(axis=0)).sum() for w in _weights(some)])
+
+    return sweeping.total(sums, scores.shape[1])
+
+
+def _weights(objective: Objective) -> tuple[Array, Array]:
+    held = objective.validation
+    return objective.weights, objective.weights if held is None else held
 
 
 def _watch(problem: Problem, watch: Watch, losses: Array) -> Watch:
@@ -182,7 +198,3 @@ def _watch(problem: Problem, watch: Watch, losses: Array) -> Watch:
         is_finite,
         is_finite & (round < schedule.last) & is_patient,
     )
-
-
-def _put(tree: Any, place: Array, new: Any) -> Any:
-    return jax.tree.map(lambda all_outputs, one: with_entry(all_outputs, place, one), tree, new)

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgd.boosting import search
+from jaxgd.boosting import search, sweeping
+from jaxgd.boosting.sweeping import Rows
 from jaxgd.boosting.trees import histograms
 from jaxgd.boosting.trees.splits import LEAST_CURVATURE
 from jaxgd.runtime.gathering import pick
@@ -31,14 +32,20 @@ class Pace(NamedTuple):
     safe: Array  # the longest Newton step that need not be tried
 
 
-class Aim(NamedTuple):
-    """The arrays have an entry for each row, times its weight, and in units of a typical row's."""
+class Terms(NamedTuple):
+    """Each has an entry for each row, times its weight, and in units of a typical row's."""
 
     slopes: Array
     curvatures: Array  # just the weights, unless the loss is curved
     metric: Array  # to fit with: the curvatures for Newton's step, the weights for the textbook's
     counts: Array  # 1 for a row with weight, else 0
-    slopes_after: Callable[[Array], Array]  # this output has changed by so much in each row
+
+
+class Aim(NamedTuple):
+    """Terms are worked out where they are used, which is cheaper than to store and fetch them."""
+
+    terms: Callable[[Rows], Terms]
+    slopes_after: Callable[[Rows, Array], Array]  # this output has changed by so much in each row
     pace: Pace
     longest: float  # that a step may be
     rate: Array
@@ -46,7 +53,7 @@ class Aim(NamedTuple):
 
 
 def best(
-    aim: Aim, groups: Array, slopes: Array, curvatures: Array, l2: Any, direction: Any = 1
+    aim: Aim, groups: Array, slopes: Array, curvatures: Array, l2: Any, direction: Any = None
 ) -> tuple[Array, Pace]:
     """How far each group should move along `direction`, given its sums. The rate is not applied."""
     is_curved, length, safe = aim.pace
@@ -57,8 +64,12 @@ def best(
     is_tried = ~is_curved | (newton > safe) | (aim.rate > _BOLD)
 
     def slope_at(steps: Array) -> Array:
-        after = aim.slopes_after(pick(signs * steps, groups) * direction) * direction
-        return signs * histograms.of_groups(groups, len(steps), after)[0] + ridge * steps / length
+        def sums(rows: Rows) -> Array:
+            along = 1 if direction is None else rows(direction)
+            after = aim.slopes_after(rows, pick(signs * steps, rows(groups)) * along) * along
+            return histograms.of_groups(rows(groups), len(steps), after)[0]
+
+        return signs * sweeping.total(sums, len(groups)) + ridge * steps / length
 
     longest = jnp.minimum(jnp.where(is_curved, 1, _FURTHEST) * newton, aim.longest)
     found = search.turning_points(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxgd.boosting import steps
+from jaxgd.boosting import steps, sweeping
 from jaxgd.boosting.learners.protocol import Fitted
 from jaxgd.boosting.steps import Aim
 from jaxgd.boosting.trees.splits import LEAST_CURVATURE
@@ -96,14 +96,15 @@ class PlainLearner:
         return None
 
     def fit(self, ensemble: Ensemble, features: Array, aim: Aim, memory: None) -> Fitted:
-        weight = jnp.maximum(aim.metric, LEAST_CURVATURE * abs(aim.slopes))
-        target = jnp.where(weight > 0, -aim.pace.length * aim.slopes / weight, 0)
+        terms = aim.terms(sweeping.every)
+        weight = jnp.maximum(terms.metric, LEAST_CURVATURE * abs(terms.slopes))
+        target = jnp.where(weight > 0, -aim.pace.length * terms.slopes / weight, 0)
         params, predicted = self.regress(features.T, target, weight, aim.seed)
 
-        size = jnp.where(aim.counts > 0, abs(predicted), 0).max()
+        size = jnp.where(terms.counts > 0, abs(predicted), 0).max()
         scale = jnp.where(size == 0, 0, 1 / size)
-        direction = jnp.where(aim.counts > 0, predicted * scale, 0)
-        sums = (aim.slopes * direction).sum()[None], (aim.curvatures * direction**2).sum()[None]
+        direction = jnp.where(terms.counts > 0, predicted * scale, 0)
+        sums = (terms.slopes * direction).sum()[None], (terms.curvatures * direction**2).sum()[None]
         step, pace = steps.best(aim, jnp.zeros(len(target), np.uint8), *sums, 0, direction)
         factor = aim.rate * step[0] * scale
         return Fitted(Scaled(params, factor), factor * predicted, pace, None)

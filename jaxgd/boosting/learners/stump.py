@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.boosting import sweeping
 from jaxgd.boosting.learners.protocol import Fitted
 from jaxgd.boosting.learners.tree import TreeLearner
 from jaxgd.boosting.steps import Aim
@@ -20,7 +21,6 @@ from jaxgd.boosting.trees import growth, histograms, routing, sampling, splits
 from jaxgd.boosting.trees.binning import Binned
 from jaxgd.boosting.trees.forest import Forest
 from jaxgd.boosting.trees.sampling import Sample
-from jaxgd.runtime import hashing
 
 LEAST_ROWS = 2**15
 _SHARE, _LEAST_SAMPLE = 128, 2**12  # one row in so many, but at least so many rows
@@ -39,37 +39,48 @@ class Anchor(NamedTuple):
 class StumpLearner(TreeLearner):
     def start(self, forest: Forest, binned: Binned) -> Anchor:
         columns, rows = binned.bins.shape
-        drawn = rows // sampling.group_size(rows, max(rows / _SHARE, _LEAST_SAMPLE))
+        drawn = sampling.size(rows, max(rows / _SHARE, _LEAST_SAMPLE))
         table = jnp.zeros((columns, drawn), np.uint8)
         sample = Sample(jnp.zeros(drawn, np.int32), jnp.zeros(drawn, np.float32), table)
         correction = jnp.zeros((columns, forest.bins.count, 1, 4), np.float32)
         return Anchor(sample, correction, jnp.int32(_MOST_AGE))
 
     def fit(self, forest: Forest, binned: Binned, aim: Aim, memory: Anchor) -> Fitted:
-        table, terms = binned.bins, (aim.slopes, aim.metric, aim.counts)
-        is_stale = memory.age >= _MOST_AGE
+        table, is_stale = binned.bins, memory.age >= _MOST_AGE
 
         def sums_of(table: Array, terms: Array) -> Array:
             nodes = jnp.zeros(len(terms), np.uint8)
             return histograms.of_columns(table, nodes, terms, forest.bins.count, 1)
 
         def renewed() -> Anchor:
-            size = table.shape[1] // len(memory.sample.rows)
-            sample = sampling.draw(table, *terms[:2], size, hashing.branch(aim.seed, 0))
-            return Anchor(sample, sums_of(table, self._stacked(*terms)), jnp.int32(0))
+            sums = sweeping.total(
+                lambda rows: sums_of(rows(table), self._stacked(aim.terms(rows))), table.shape[1]
+            )
+            return Anchor(
+                sampling.draw(table, aim, len(memory.sample.rows)),
+                sums.astype(np.float32),
+                jnp.int32(0),
+            )
 
         sample, correction, age = lax.cond(is_stale, renewed, lambda: memory)
         # Counts do not change, so the sample adds none and they stay exact.
-        estimate = sums_of(sample.table, sample.terms(*terms[:2], 0 * aim.counts))
+        estimate = sums_of(sample.table, sample.terms(aim, counts=False))
         sums = jnp.where(is_stale, correction, correction + estimate)
         root = splits.best(sums, self.rules, aim.seed)[0]
 
         heap = jax.tree.map(lambda bare, root: bare.at[1:].set(root), growth.bare(1), root)
         leaf = routing.leaves(table, heap)
-        slopes, curvatures, metric = histograms.of_groups(
-            leaf, 2, aim.slopes, aim.curvatures, aim.metric
+
+        def in_leaves(rows: sweeping.Rows) -> Array:
+            return jnp.stack(histograms.of_groups(rows(leaf), 2, aim.terms(rows).slopes))
+
+        # The curvatures change so little that their estimate will do.
+        goes_right = routing.goes_right(jnp.arange(forest.bins.count, dtype=np.uint8), root)
+        (slopes,) = sweeping.total(in_leaves, len(leaf))
+        (curvatures,) = histograms.of_groups(
+            goes_right, 2, sums[root.column[0], :, 0, 1].astype(slopes.dtype)
         )
-        gain = splits.gain(slopes, metric, self.rules.l2)
+        gain = splits.gain(slopes, curvatures, self.rules.l2)
         age = jnp.where(gain < _BORNE_OUT * root.gain[0], _MOST_AGE, age + 1)
         anchor = Anchor(sample, jnp.where(is_stale, correction - estimate, correction), age)
         fitted = self._finish(aim, heap, jnp.zeros(0, np.uint8), leaf, slopes, curvatures)

@@ -47,14 +47,19 @@ def grow(
             pick(growth.counts.ravel(), nodes) > 2 * rules.least_rows - 0.5
         )
         ranks = jnp.where(is_open, jnp.cumsum(is_open, dtype=np.int32) - 1, size)
-        row_ranks = pick(ranks, positions)
 
         def split_some(turn: Array, growth: Growth) -> Growth:
-            due = turn * width + jnp.arange(width, dtype=np.int32)
-            counted = jnp.where((row_ranks >= due[0]) & (row_ranks <= due[-1]), terms.T, 0).T
-            sums = histograms.of_columns(table, row_ranks & (width - 1), counted, bins, width)
+            slots = jnp.where(
+                (ranks >= turn * width) & (ranks < (turn + 1) * width), ranks - turn * width, width
+            )
+            # The last slot takes the rows of all other nodes. It also makes the stride odd, which
+            # spreads a node's bins over the cache.
+            sums = histograms.of_columns(
+                table, pick(slots.astype(np.uint8), positions), terms, bins, width + 1
+            )
             found = splits.best(sums, rules, hashing.branch(seed, (1 << level) + turn))
-            owners = jnp.where(ranks == due[:, None], nodes, size).min(axis=1)
+            is_owner = (slots == np.arange(width + 1)[:, None]) & (slots < width)
+            owners = jnp.where(is_owner, nodes, size).min(axis=1)
             return jax.tree.map(
                 lambda all_nodes, some: all_nodes.at[owners].set(some, mode="drop"),
                 growth,
@@ -78,5 +83,5 @@ def _width(columns: int, rows: int, depth: int, bins: int) -> int:
         passes = sum(-(-min(2**level, rows // 32 + 1) // width) for level in range(depth))
         return passes * (rows + _CELL * bins * (width + 2))
 
-    widths = [2**power for power in range(min(depth, 9))]
+    widths = [2**power for power in range(min(depth, 8))]
     return min((w for w in widths if w == 1 or columns * bins * w <= _MOST_CELLS), key=cost)

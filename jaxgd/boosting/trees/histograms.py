@@ -1,18 +1,19 @@
 """Sums over the rows in each bin of each node, laid out for the platform."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.boosting import sweeping
 from jaxgd.runtime.gathering import entry, with_entry
 
 _SIDE_BY_SIDE = 16  # XLA gives a scatter one core, but spreads this many over all of them
 _BLOCK = 2**17  # rows; within so few, float32 sums stay accurate and the inputs stay in the cache
 _RUN = 2**12  # the same for a group's sum, whose terms all meet in one place
+_STAGE = 16  # bins
 _LANES = 32  # of a GPU's warp, which should seldom add to the same place
 
 
@@ -53,41 +54,51 @@ def of_groups(groups: Array, count: int, *terms: Array) -> Sequence[Array]:
 def running(sums: Array) -> Array:
     """`sums`, accumulated over the bins."""
 
-    def in_place(sums: Array) -> Array:  # five times faster than a CPU's `cumsum`
-        def add(bin: Array, sums: Array) -> Array:
-            return with_entry(sums, bin, entry(sums, bin - 1, 1) + entry(sums, bin, 1), 1)
+    def in_place(sums: Array, axis: int) -> Array:
+        def add(place: Array, sums: Array) -> Array:
+            return with_entry(
+                sums, place, entry(sums, place - 1, axis) + entry(sums, place, axis), axis
+            )
 
-        return lax.fori_loop(1, sums.shape[1], add, sums)
+        return lax.fori_loop(1, sums.shape[axis], add, sums)
 
-    return lax.platform_dependent(sums, cpu=in_place, default=lambda sums: jnp.cumsum(sums, 1))
+    def in_two_stages(sums: Array) -> Array:  # several times faster than a CPU's `cumsum`
+        within = in_place(sums.reshape(len(sums), -1, _STAGE, *sums.shape[2:]), 2)
+        before = in_place(jnp.pad(within[:, :-1, -1:], [(0, 0), (1, 0), *[(0, 0)] * 3]), 1)
+        return (before + within).reshape(sums.shape)
+
+    return lax.platform_dependent(sums, cpu=in_two_stages, default=lambda sums: jnp.cumsum(sums, 1))
 
 
 def by_column(table: Array, nodes: Array, terms: Array, bins: int, width: int) -> Array:
     """For a CPU: a scatter for each column, whose sums fit in the cache."""
     columns, rows = table.shape
     turns = -(-columns // _SIDE_BY_SIDE)
-    together = -(-columns // turns)
-    blocks = next(n for n in itertools.count(-(-rows // _BLOCK)) if rows % n == 0)
-    block, small = rows // blocks, np.uint16 if bins * width <= 2**16 else np.int32
+    together, block = -(-columns // turns), sweeping.block_of(rows, _BLOCK)
+    small = np.uint16 if bins * width <= 2**16 else np.int32
 
-    def add_block(number: Array, sums: Array) -> Array:
-        start = number * block
-        here, added = (lax.dynamic_slice_in_dim(a, start, block) for a in (nodes, terms))
+    def of_block(start: Array) -> Array:
+        here, added = (sweeping.stretch(start, block)(a, 0) for a in (nodes, terms))
 
         def of_column(column: Array) -> Array:
-            cells = lax.dynamic_slice(table, (column, start), (1, block))[0]
+            cells = lax.dynamic_slice(
+                table, (column, start), (1, block), allow_negative_indices=False
+            )[0]
             return _scatter(cells.astype(small) * width + here.astype(small), added, bins * width)
 
         def turn(first: Array) -> Array:
             return jnp.stack([of_column(first + place) for place in range(together)])
 
-        found = lax.map(turn, together * jnp.arange(turns, dtype=np.int32))
-        return sums + found.reshape(-1, bins, width, 4)[:columns]
+        found = lax.map(turn, together * np.arange(turns, dtype=np.int32))
+        return found.reshape(-1, bins, width, 4)[:columns]
 
-    sums = jnp.zeros((columns, bins, width, 4), terms.dtype)
-    if blocks == 1:
-        return add_block(np.int32(0), sums)  # type: ignore[arg-type]
-    return lax.fori_loop(np.int32(0), np.int32(blocks), add_block, sums)
+    if block == rows:
+        return of_block(jnp.int32(0))
+    zeros, starts = (
+        jnp.zeros((columns, bins, width, 4), terms.dtype),
+        np.arange(0, rows, block, np.int32),
+    )
+    return lax.scan(lambda sums, start: (sums + of_block(start), None), zeros, starts)[0]
 
 
 def in_fixed_point(table: Array, nodes: Array, terms: Array, bins: int, width: int) -> Array:

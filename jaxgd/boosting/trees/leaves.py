@@ -53,5 +53,4 @@ def _paths(leaves: int) -> np.ndarray:
 
 def _of_nodes(terms: Array) -> Array:
     """For each node of the heap, the sum over the leaves below it."""
-    levels = [terms.reshape(2**level, -1).sum(axis=1) for level in range(len(terms).bit_length())]
-    return jnp.concatenate([levels[0], *levels])
+    return jnp.zeros(2 * len(terms), terms.dtype).at[_paths(len(terms))].add(terms)

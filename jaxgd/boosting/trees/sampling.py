@@ -11,11 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.boosting import sweeping
+from jaxgd.boosting.steps import Aim
 from jaxgd.boosting.trees import histograms
 from jaxgd.runtime import hashing
 from jaxgd.runtime.gathering import pick
 
 _CURVATURE = 0.3  # its part in a row's chance, where the slope's is 1
+_GLANCE = 2**10  # rows that show the typical sizes of both
 
 
 class Sample(NamedTuple):
@@ -23,34 +26,37 @@ class Sample(NamedTuple):
     factors: Array  # (drawn,): how many rows each stands for
     table: Array  # (columns, drawn)
 
-    def terms(self, slopes: Array, curvatures: Array, counts: Array) -> Array:
-        picked = (pick(t, self.rows) * self.factors for t in (slopes, curvatures, counts))
-        return histograms.stacked(*picked).astype(np.float32)
+    def terms(self, aim: Aim, counts: bool = True) -> Array:
+        slopes, _, metric, ones = aim.terms(sweeping.chosen(self.rows))
+        scaled = (t.astype(np.float32) * self.factors for t in (slopes, metric, ones * counts))
+        return histograms.stacked(*scaled)
 
 
-def group_size(rows: int, wanted: float) -> int:
-    """The largest that divides the rows, and leaves `wanted` groups."""
-    return next(size for size in range(max(int(rows / wanted), 1), 0, -1) if rows % size == 0)
+def size(rows: int, wanted: float) -> int:
+    """The least that divides the `rows` and is not below what is `wanted`."""
+    return rows // next(n for n in range(max(int(rows / wanted), 1), 0, -1) if rows % n == 0)
 
 
-def draw(table: Array, slopes: Array, curvatures: Array, size: int, seed: Array) -> Sample:
-    """One row from each group of this `size`."""
-    tiny = np.finfo(slopes.dtype).tiny
-    claims = abs(slopes) / (abs(slopes).sum() + tiny) + _CURVATURE * curvatures / (
-        curvatures.sum() + tiny
-    )
-    claims = claims.reshape(size, -1)
-    totals, drawn = claims.sum(axis=0), claims.shape[1]
+def draw(table: Array, aim: Aim, drawn: int) -> Sample:
+    rows, seed = table.shape[1], hashing.branch(aim.seed, 0)
+    glance = aim.terms(sweeping.chosen(lax.iota(np.int32, _GLANCE) * (rows // _GLANCE - 1 | 1)))
+    balance = _CURVATURE * abs(glance.slopes).sum() / glance.metric.sum()
+    balance = jnp.where((balance > 0) & (balance < np.inf), balance, _CURVATURE)
 
-    def pass_over(search: tuple[Array, Array], claim: Array) -> tuple[tuple[Array, Array], None]:
-        left, passed = search
-        return (left - claim, passed + (left >= claim)), None
+    def claims(rows: sweeping.Rows) -> Array:
+        terms = aim.terms(rows)
+        return (abs(terms.slopes) + balance * terms.metric).astype(np.float32)
 
-    start = hashing.uniform(seed, (drawn,)) * totals, jnp.zeros(drawn, np.int32)
-    passed = jnp.minimum(lax.scan(pass_over, start, claims)[0][1], size - 1)
-    rows = passed * drawn + lax.iota(np.int32, drawn)
-    own = pick(claims.ravel(), rows)
-    factors = jnp.where(own > 1e-6 * totals, totals / own, 0)  # else rounding chose it
-    return Sample(
-        rows, factors.astype(np.float32), lax.map(lambda column: pick(column, rows), table)
-    )
+    def challenge(held: tuple[Array, Array], first: Array) -> tuple[tuple[Array, Array], None]:
+        """Each group's next row takes over with its share of the claims so far."""
+        claim = claims(sweeping.stretch(first, drawn))
+        totals = held[1] + claim
+        wins = hashing.uniform(seed + first.astype(np.uint32), (drawn,)) * totals < claim
+        return (jnp.where(wins, first, held[0]), totals), None
+
+    start = jnp.zeros(drawn, np.int32), jnp.zeros(drawn, np.float32)
+    firsts, totals = lax.scan(challenge, start, np.arange(0, rows, drawn, np.int32))[0]
+    places = firsts + lax.iota(np.int32, drawn)
+    own = claims(sweeping.chosen(places))
+    factors = jnp.where(own > 0, totals / own, 0)
+    return Sample(places, factors, lax.map(lambda column: pick(column, places), table))
