@@ -14,7 +14,7 @@ from jaxgd.runtime import cache
 from jaxgd.runtime.padding import THREADS, aligned_zeros
 from jaxgd.runtime.staging import is_tracing
 
-FEW_CELLS = 2**19  # NumPy is through with so many before XLA has compiled
+FEW_CELLS = 2**18  # NumPy is through with so many before XLA has compiled
 _BLOCK = 2**20  # cells
 _MOST_ROWS = 2**15  # in a block, which keeps a tree's arrays in the cache
 

@@ -16,7 +16,7 @@ from jaxgd.boosting import search, sweeping
 from jaxgd.boosting.sweeping import Rows
 from jaxgd.boosting.trees import histograms
 from jaxgd.boosting.trees.splits import LEAST_CURVATURE
-from jaxgd.runtime.gathering import pick
+from jaxgd.runtime.gathering import pick, stored
 
 _TOLERANCE = 0.02  # of a search; the rate shrinks the step far more than this
 _OVERSHOOT = 0.5  # the share of its first slope by which a Newton step may pass the minimum
@@ -64,9 +64,11 @@ def best(
     is_tried = ~is_curved | (newton > safe) | (aim.rate > _BOLD)
 
     def slope_at(steps: Array) -> Array:
+        signed = stored(signs * steps)
+
         def sums(rows: Rows) -> Array:
             along = 1 if direction is None else rows(direction)
-            after = aim.slopes_after(rows, pick(signs * steps, rows(groups)) * along) * along
+            after = aim.slopes_after(rows, pick(signed, rows(groups)) * along) * along
             return histograms.of_groups(rows(groups), len(steps), after)[0]
 
         return signs * sweeping.total(sums, len(groups)) + ridge * steps / length

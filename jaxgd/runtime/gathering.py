@@ -11,6 +11,8 @@ def pick(values: Any, places: Any) -> Any:
     """`values[places]`, in NumPy if both are. The places must exist."""
     if isinstance(values, np.ndarray) and isinstance(places, np.ndarray):
         return values.take(places, axis=0, mode="clip")
+    if values.shape == (2,):
+        return jnp.where(places > 0, values[1], values[0])
     places = places.astype(np.int32)
     return jnp.asarray(values).at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
@@ -22,3 +24,8 @@ def entry(values: Any, place: Any, axis: int = 0) -> Array:
 
 def with_entry(values: Any, place: Any, new: Any, axis: int = 0) -> Array:
     return lax.dynamic_update_index_in_dim(values, new, place, axis, allow_negative_indices=False)
+
+
+def stored(values: Array) -> Array:
+    """A small table, worked out once. XLA would do so for each `pick`, but cannot fuse a scatter."""
+    return jnp.zeros_like(values).at[np.arange(len(values))[::-1]].add(values[::-1])

@@ -24,13 +24,13 @@ from jaxgd.boosting.trees.sampling import Sample
 
 LEAST_ROWS = 2**15
 _SHARE, _LEAST_SAMPLE = 128, 2**12  # one row in so many, but at least so many rows
-_MOST_AGE = 48  # rounds
+_MOST_AGE = 100  # rounds
 _BORNE_OUT = 0.6  # the share of its estimated gain that a stump must deliver
 
 
 class Anchor(NamedTuple):
     sample: Sample
-    correction: Array  # (columns, bins, 1, 4): the sums over all rows, less those of the sample
+    correction: Array  # (bins, 3, columns, 1): the sums over all rows, less those of the sample
     age: Array
 
 
@@ -42,7 +42,7 @@ class StumpLearner(TreeLearner):
         drawn = sampling.size(rows, max(rows / _SHARE, _LEAST_SAMPLE))
         table = jnp.zeros((columns, drawn), np.uint8)
         sample = Sample(jnp.zeros(drawn, np.int32), jnp.zeros(drawn, np.float32), table)
-        correction = jnp.zeros((columns, forest.bins.count, 1, 4), np.float32)
+        correction = jnp.zeros((forest.bins.count, 3, columns, 1), np.float32)
         return Anchor(sample, correction, jnp.int32(_MOST_AGE))
 
     def fit(self, forest: Forest, binned: Binned, aim: Aim, memory: Anchor) -> Fitted:
@@ -78,7 +78,7 @@ class StumpLearner(TreeLearner):
         goes_right = routing.goes_right(jnp.arange(forest.bins.count, dtype=np.uint8), root)
         (slopes,) = sweeping.total(in_leaves, len(leaf))
         (curvatures,) = histograms.of_groups(
-            goes_right, 2, sums[root.column[0], :, 0, 1].astype(slopes.dtype)
+            goes_right, 2, sums[:, 1, root.column[0], 0].astype(slopes.dtype)
         )
         gain = splits.gain(slopes, curvatures, self.rules.l2)
         age = jnp.where(gain < _BORNE_OUT * root.gain[0], _MOST_AGE, age + 1)

@@ -15,7 +15,7 @@ from jaxgd.boosting.trees import categories, growth, histograms, leaves, routing
 from jaxgd.boosting.trees.binning import Binned
 from jaxgd.boosting.trees.forest import Forest, Tree
 from jaxgd.boosting.trees.splits import Rules, Split
-from jaxgd.runtime.gathering import pick
+from jaxgd.runtime.gathering import pick, stored
 
 _SAMPLE = 2**17  # rows that choose the splits of a tree of depth 6, among a million
 _FEW_ROWS = 2**12
@@ -52,7 +52,9 @@ class TreeLearner:
         sums = sweeping.total(in_leaves, len(leaf))
         splits, homes = leaves.pruned(splits, sums[:, 2], self.rules.least_rows)
         sums = jnp.zeros_like(sums).at[homes].add(sums)
-        return self._finish(aim, splits, order, pick(homes.astype(leaf.dtype), leaf), *sums.T[:2])
+        return self._finish(
+            aim, splits, order, pick(stored(homes.astype(leaf.dtype)), leaf), *sums.T[:2]
+        )
 
     def _finish(
         self, aim: Aim, splits: Split, order: Array, leaf: Array, slopes: Array, curvatures: Array
@@ -60,7 +62,7 @@ class TreeLearner:
         values, pace = steps.best(aim, leaf, slopes, curvatures, self.rules.l2)
         if self.rules.monotone is not None:
             values = leaves.monotone(values, curvatures, splits, self.rules.monotone)
-        values *= aim.rate
+        values = stored(aim.rate * values)
         return Fitted(Tree(splits, values, order), pick(values, leaf), pace, None)
 
     def _stacked(self, terms: Terms) -> Array:

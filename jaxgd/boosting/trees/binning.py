@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxgd.rows import floats
 from jaxgd.runtime.gathering import pick
@@ -20,6 +20,7 @@ from jaxgd.runtime.hashing import SPACING, mix
 MOST_BINS = 255  # beside the one for missing values
 _FEW_BINS = 31  # if no column needs more, the search for splits is eight times shorter
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 2**17, 2**15, 2**22  # from which edges are found
+_FEW_ROWS = 8
 _LEAST_LEVELS = 64
 
 
@@ -43,18 +44,38 @@ class Bins:
         return self.edges.shape[1] + 1
 
     def __call__(self, X: Any) -> Binned:
-        xp, width = X.__array_namespace__(), self.count - 1
-        edges, first = xp.reshape(self.edges, -1), xp.arange(X.shape[1], dtype=np.int32) * width
-        reached = xp.zeros(X.shape, np.int32)
-        for power in reversed(range(width.bit_length())):  # a binary search with no branch
-            edge = pick(edges, reached + (first + (2**power - 1)))
-            reached += (edge <= X).astype(np.int32) << power
-
+        xp = X.__array_namespace__()
+        if xp is np:
+            bins = _looked_up(X, np.asarray(self.edges))
+        else:
+            bins = lax.platform_dependent(
+                X.T,
+                self.edges,
+                cpu=lambda *columns: lax.map(lambda pair: _searched(*pair), columns),
+                default=jax.vmap(_searched),
+            )
         codes, starts = X[:, np.array(self.categorical, int)], xp.asarray(self.starts)
         is_known = (codes >= 0) & (codes < xp.diff(starts) - 1)
         levels = starts[:-1] + xp.where(is_known, codes + 1, 0).astype(np.int32)
         compact = np.uint16 if self.room <= 2**16 else np.int32
-        return Binned(reached.astype(np.uint8).T, levels.astype(compact).T)
+        return Binned(bins, levels.astype(compact).T)
+
+
+def _searched(column: Array, edges: Array) -> Array:
+    """Comparing with every eighth edge, many rows at once, saves five lookups for each."""
+    reached = 8 * sum(
+        (edges[place] <= column).astype(np.int32) for place in range(7, len(edges), 8)
+    )
+    for step in 4, 2, 1:
+        reached += jnp.where(pick(edges, reached + (step - 1)) <= column, step, 0).astype(np.int32)
+    return jnp.asarray(reached, np.uint8)
+
+
+def _looked_up(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    if len(X) <= _FEW_ROWS:
+        return (edges[:, None] <= X.T[..., None]).sum(axis=2, dtype=np.uint8)
+    bins = [np.searchsorted(*pair, "right") for pair in zip(edges, X.T, strict=True)]
+    return np.array(bins, np.uint8) * ~np.isnan(X.T)
 
 
 def find(X: Any, weights: Any, most: int, categories: Mapping[int, int]) -> Bins:

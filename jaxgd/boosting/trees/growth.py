@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxgd.boosting.trees import histograms, routing, splits
 from jaxgd.boosting.trees.splits import NO_SPLIT, Rules, Split
 from jaxgd.runtime import hashing
-from jaxgd.runtime.gathering import pick
+from jaxgd.runtime.gathering import pick, stored
 
 _CELL = 5  # what a cell of a histogram costs to search, in rows added to one
 _MOST_CELLS = 2**23
@@ -52,13 +52,11 @@ def grow(
             slots = jnp.where(
                 (ranks >= turn * width) & (ranks < (turn + 1) * width), ranks - turn * width, width
             )
-            # The last slot takes the rows of all other nodes. It also makes the stride odd, which
-            # spreads a node's bins over the cache.
             sums = histograms.of_columns(
-                table, pick(slots.astype(np.uint8), positions), terms, bins, width + 1
+                table, pick(stored(slots.astype(np.uint8)), positions), terms, bins, width
             )
             found = splits.best(sums, rules, hashing.branch(seed, (1 << level) + turn))
-            is_owner = (slots == np.arange(width + 1)[:, None]) & (slots < width)
+            is_owner = slots == np.arange(width)[:, None]
             owners = jnp.where(is_owner, nodes, size).min(axis=1)
             return jax.tree.map(
                 lambda all_nodes, some: all_nodes.at[owners].set(some, mode="drop"),

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -25,7 +26,10 @@ def stacked(slopes: Array, curvatures: Array, counts: Array) -> Array:
 
 
 def of_columns(table: Array, nodes: Array, terms: Array, bins: int, width: int) -> Array:
-    """(columns, bins, width, 4): the sums of `stacked` terms, whose rows are in these `nodes`."""
+    """(bins, 3, columns, width): the sums of `stacked` terms, whose rows are in these `nodes`.
+
+    A row whose node is `width` counts for none.
+    """
     layouts = (functools.partial(f, bins=bins, width=width) for f in (by_column, in_fixed_point))
     return lax.platform_dependent(table, nodes, terms, cpu=next(layouts), default=next(layouts))
 
@@ -41,10 +45,10 @@ def of_groups(groups: Array, count: int, *terms: Array) -> Sequence[Array]:
         run = max(_RUN, 1 << (8 * count).bit_length())
         places = lax.div(lax.iota(np.int32, len(groups)), np.int32(run)) * count + groups
         runs = -(-len(groups) // run)
-        return _scatter(places, terms, runs * count).reshape(runs, count, -1).sum(axis=0)
+        return _scatter(places, terms, runs * count).reshape(runs, count, -1).sum(axis=0)[:, :3]
 
     def at_once(groups: Array, terms: Array) -> Array:
-        return in_fixed_point(groups[None], 0 * groups, terms, count, 1)[0, :, 0]
+        return in_fixed_point(groups[None], 0 * groups, terms, count, 1)[..., 0, 0]
 
     together = stacked(*terms, *terms[-1:] * (3 - len(terms))) if terms[1:] else terms[0][:, None]
     sums = lax.platform_dependent(groups.astype(np.int32), together, cpu=in_runs, default=at_once)
@@ -63,11 +67,11 @@ def running(sums: Array) -> Array:
         return lax.fori_loop(1, sums.shape[axis], add, sums)
 
     def in_two_stages(sums: Array) -> Array:  # several times faster than a CPU's `cumsum`
-        within = in_place(sums.reshape(len(sums), -1, _STAGE, *sums.shape[2:]), 2)
-        before = in_place(jnp.pad(within[:, :-1, -1:], [(0, 0), (1, 0), *[(0, 0)] * 3]), 1)
+        within = in_place(sums.reshape(len(sums) // _STAGE, _STAGE, -1), 1)
+        before = in_place(jnp.pad(within[:-1, -1:], [(1, 0), (0, 0), (0, 0)]), 0)
         return (before + within).reshape(sums.shape)
 
-    return lax.platform_dependent(sums, cpu=in_two_stages, default=lambda sums: jnp.cumsum(sums, 1))
+    return lax.platform_dependent(sums, cpu=in_two_stages, default=lambda sums: jnp.cumsum(sums, 0))
 
 
 def by_column(table: Array, nodes: Array, terms: Array, bins: int, width: int) -> Array:
@@ -75,7 +79,8 @@ def by_column(table: Array, nodes: Array, terms: Array, bins: int, width: int) -
     columns, rows = table.shape
     turns = -(-columns // _SIDE_BY_SIDE)
     together, block = -(-columns // turns), sweeping.block_of(rows, _BLOCK)
-    small = np.uint16 if bins * width <= 2**16 else np.int32
+    stride = width + 1  # odd, which also spreads the bins of one node over the cache
+    small = np.uint16 if bins * stride <= 2**16 else np.int32
 
     def of_block(start: Array) -> Array:
         here, added = (sweeping.stretch(start, block)(a, 0) for a in (nodes, terms))
@@ -84,20 +89,17 @@ def by_column(table: Array, nodes: Array, terms: Array, bins: int, width: int) -
             cells = lax.dynamic_slice(
                 table, (column, start), (1, block), allow_negative_indices=False
             )[0]
-            return _scatter(cells.astype(small) * width + here.astype(small), added, bins * width)
+            return _scatter(cells.astype(small) * stride + here.astype(small), added, bins * stride)
 
-        def turn(first: Array) -> Array:
-            return jnp.stack([of_column(first + place) for place in range(together)])
-
-        found = lax.map(turn, together * np.arange(turns, dtype=np.int32))
-        return found.reshape(-1, bins, width, 4)[:columns]
+        # With the columns as data, a turn's kernels are alike, and are compiled once.
+        numbers = list(np.arange(turns * together, dtype=np.int32).reshape(turns, together).T)
+        found = lax.map(lambda numbers: jnp.stack([*map(jax.jit(of_column), numbers)]), numbers)
+        return found.reshape(-1, bins, stride, 4)[:columns, :, :width, :3].transpose(1, 3, 0, 2)
 
     if block == rows:
         return of_block(jnp.int32(0))
-    zeros, starts = (
-        jnp.zeros((columns, bins, width, 4), terms.dtype),
-        np.arange(0, rows, block, np.int32),
-    )
+    zeros = jnp.zeros((bins, 3, columns, width), terms.dtype)
+    starts = np.arange(0, rows, block, np.int32)
     return lax.scan(lambda sums, start: (sums + of_block(start), None), zeros, starts)[0]
 
 
@@ -106,8 +108,9 @@ def in_fixed_point(table: Array, nodes: Array, terms: Array, bins: int, width: i
 
     Each term is cut into a coarse and a fine part, scaled so that no sum of either can overflow.
     """
-    (columns, rows), channels = table.shape, terms.shape[1]
-    terms, copies = terms[:, :3], max(_LANES // width, 1) if bins <= 256 else 1
+    (columns, rows), nodes = table.shape, nodes.astype(np.int32)
+    terms = jnp.where(nodes[:, None] < width, terms[:, :3], 0)
+    nodes, copies = nodes % width, max(_LANES // width, 1) if bins <= 256 else 1
     total = abs(terms).sum(axis=0)
     unit = jnp.ldexp(jnp.ones_like(total), jnp.maximum(jnp.frexp(total)[1], -90) - 30)
     fineness = 2.0 ** (31 - rows.bit_length())
@@ -116,12 +119,12 @@ def in_fixed_point(table: Array, nodes: Array, terms: Array, bins: int, width: i
 
     copy = lax.iota(np.int32, rows) % copies
     cells = jnp.arange(columns, dtype=np.int32)[:, None] * bins + table.astype(np.int32)
-    places = (cells * width + nodes.astype(np.int32)) * copies + copy
+    places = (cells * width + nodes) * copies + copy
     sums = jnp.zeros((columns * bins * width * copies, parts.shape[1]), np.int32)
     sums = sums.at[places].add(parts.astype(np.int32), mode="promise_in_bounds")
     sums = sums.reshape(columns, bins, width, copies, 2, -1).sum(axis=3).astype(terms.dtype)
     sums = (sums[..., 0, :] + sums[..., 1, :] / fineness) * unit + 0 * total  # keeps a NaN
-    return jnp.pad(sums, [(0, 0)] * 3 + [(0, channels - terms.shape[1])], mode="edge")
+    return sums.transpose(1, 3, 0, 2)
 
 
 def _scatter(places: Array, terms: Array, size: int) -> Array:

@@ -14,6 +14,7 @@ from jax import Array, lax
 from jaxgd.boosting.trees.splits import Split
 from jaxgd.runtime.gathering import entry, pick
 
+_AT_ONCE = 4  # nodes in a sweep
 _MOST_SWEPT = 2**7  # leaves; with more, a CPU is faster to look up each row's split
 
 
@@ -50,11 +51,15 @@ def by_node(table: Array, splits: Split, width: Array, positions: Array) -> Arra
     """Sweep all rows for each node, from the right, which a CPU does 32 rows at a time."""
 
     def sweep(count: Array, positions: Array) -> Array:
-        split = jax.tree.map(lambda part: entry(part, 2 * width - 1 - count), splits)
-        moved = 2 * positions + goes_right(entry(table, split.column), split).astype(np.uint8)
-        return jnp.where(positions == (width - 1 - count).astype(np.uint8), moved, positions)
+        moved = positions
+        for place in range(_AT_ONCE):
+            position = width - 1 - _AT_ONCE * count - place  # if negative, no row has it
+            split = jax.tree.map(lambda part, p=position: entry(part, width + p), splits)
+            side = goes_right(entry(table, split.column), split).astype(np.uint8)
+            moved = jnp.where(positions == position.astype(np.uint8), 2 * positions + side, moved)
+        return moved
 
-    return lax.fori_loop(np.int32(0), width, sweep, positions)
+    return lax.fori_loop(np.int32(0), lax.div(width - 1, np.int32(_AT_ONCE)) + 1, sweep, positions)
 
 
 def by_row(table: Array, splits: Split, width: Array, positions: Array) -> Array:

@@ -33,34 +33,33 @@ class Split(NamedTuple):
 
 
 def best(sums: Array, rules: Rules, seed: Array) -> tuple[Split, Array]:
-    """The splits, and the (nodes, 2) counts of their sides, from (columns, bins, nodes, 4) sums.
+    """The splits, and the (nodes, 2) counts of their sides, from (bins, 3, columns, nodes) sums.
 
     Among ties the first column wins, so that rounding does not decide.
     """
     lefts, rules = histograms.running(sums), rules._replace(l2=rules.l2.astype(sums.dtype))
-    columns, bins, nodes, _ = lefts.shape
+    bins, _, columns, nodes = lefts.shape
     tie, signs = 1 - _TIE[sums.dtype.itemsize], rules.monotone
-    merits = jnp.maximum(*_merits(lefts, rules, None if signs is None else signs[:, None, None]))
-    merits = merits.max(axis=1)
+    merits = jnp.maximum(*_merits(lefts, rules, None if signs is None else signs[:, None])).max(0)
     if rules.column_share is not None:
         lots = hashing.uniform(seed, (columns, nodes))
-        merits = jnp.where((lots < rules.column_share) | (lots == lots.min(axis=0)), merits, 0)
+        merits = jnp.where((lots < rules.column_share) | (lots == lots.min(axis=0)), merits, -1)
     column = _first(merits >= tie * merits.max(axis=0))
 
     # Only for the chosen column is it worth finding where the best merit lies.
-    left = lefts[column, :, jnp.arange(nodes)].swapaxes(0, 1)
-    merits = jnp.concatenate(
-        _merits(left[None], rules, None if signs is None else signs[column]), 1
-    )[0]
+    left = jnp.take_along_axis(lefts, column[None, None, None], 2, mode="promise_in_bounds")[
+        :, :, 0
+    ]
+    merits = jnp.concatenate(_merits(left, rules, None if signs is None else signs[column]))
     merit = merits.max(axis=0)
     place = _first(merits >= tie * merit)
-    missing_go_right, threshold = place >= bins, place % bins
+    missing_go_right, threshold = place >= bins, place & bins - 1
 
-    counts, (slope, curvature, count) = left[..., 2], (left[-1, :, i] for i in range(3))
+    counts, (slope, curvature, count) = left[:, 2], left[-1]
     below = counts[threshold, jnp.arange(nodes)]
     on_the_left = below - missing_go_right * counts[0]
     # Unseen values go the nearer way across empty bins, and unseen missing ones the commoner way.
-    threshold = jnp.where(threshold > 0, (threshold + _first(counts > below + 0.5) - 1) // 2, 0)
+    threshold = jnp.where(threshold > 0, threshold + _first(counts > below + 0.5) - 1 >> 1, 0)
     missing_go_right |= (counts[0] < 0.5) & (2 * on_the_left < count)
 
     gain = merit - _alone(slope, curvature, rules.l2)
@@ -86,7 +85,7 @@ def _alone(slope: Array, curvature: Array, l2: Any) -> Array:
 def _merits(lefts: Array, rules: Rules, signs: Any) -> list[Array]:
     """Twice what Newton steps on both sides would gain, with missing values left and right."""
     left, whole, missing = (
-        [part[..., i] for i in range(3)] for part in (lefts, lefts[:, -1:], lefts[:, :1])
+        [part[:, i] for i in range(3)] for part in (lefts, lefts[-1:], lefts[:1])
     )
     l2, least = (jnp.asarray(a, lefts.dtype) for a in (rules.l2, rules.least_rows - 0.5))
 
