@@ -42,7 +42,7 @@ def grow(
 
     def split_level(level: Array, state: tuple[Growth, Array]) -> tuple[Growth, Array]:
         growth, positions = state
-        nodes = (1 << level) + places
+        nodes = (1 << level).astype(np.int32) + places
         is_open = (places < 1 << level) & (
             pick(growth.counts.ravel(), nodes) > 2 * rules.least_rows - 0.5
         )

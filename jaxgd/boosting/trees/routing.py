@@ -37,7 +37,7 @@ def leaves(table: Array, splits: Split) -> Array:
 
 def descend(table: Array, splits: Split, level: Array, positions: Array) -> Array:
     """The rows' positions one level further down."""
-    inputs = table, splits, 1 << level, positions
+    inputs = table, splits, (1 << level).astype(np.int32), positions
     if positions.dtype != np.uint8:
         return by_row(*inputs)
     return lax.platform_dependent(*inputs, cpu=by_node, default=by_row)
