@@ -1,0 +1,1 @@
+"""Gradient boosting beside LightGBM, XGBoost and scikit-learn."""
