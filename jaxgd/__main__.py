@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, make_friedman1
 
 import jaxgd
 
@@ -114,11 +114,28 @@ def show_batch_against_sgd() -> None:
     print("\nFor the whole benchmark, in a clone: python -m benchmarks.linear --help")
 
 
+def show_boosting() -> None:
+    X, y = make_friedman1(2 * ROWS, noise=1, random_state=0)
+    spoilt = np.where(np.arange(ROWS) % 50, y[:ROWS], 1000)
+    print(f"\nBoosting: 100 trees of depth 3 on {ROWS:,} rows of Friedman's first function,")
+    print("with one target in 50 spoilt. The noise alone makes an error of 0.80.\n")
+    print(f"{'':30}{'first call':>12}{'later':>12}{'mean test error':>30}")
+    losses = {
+        "squared error": "squared_error",
+        "log1p(error²), as a lambda": lambda prediction, t: jnp.log1p((prediction - t) ** 2),
+    }
+    for name, loss in losses.items():
+        model = jaxgd.BoostingRegressor(loss, n_estimators=100, learning_rate=0.2, max_depth=3)
+        _, times = timed(partial(model.fit, X[:ROWS], spoilt))
+        print(f"{name:30}{times}{np.mean(abs(model.predict(X[ROWS:]) - y[ROWS:])):30.2f}")
+
+
 def main() -> None:
     device = jax.devices()[0]
     print(f"jaxgd on {device.device_kind} ({device.platform}), jax {jax.__version__}\n")
     show_minimize()
     show_batch_against_sgd()
+    show_boosting()
 
 
 if __name__ == "__main__":

@@ -28,8 +28,8 @@ class Objective:
         return self.loss.shape[0] if self.loss.shape else 1
 
     def of(self, rows: Rows) -> "Objective":
-        parts = jax.tree.map(lambda a: rows(a, 0), (self.targets, self.weights, self.validation))
-        return Objective(self.loss, *parts, self.classes)
+        held = None if self.validation is None else rows(self.validation)
+        return Objective(self.loss, rows(self.targets, 0), rows(self.weights), held, self.classes)
 
     def slopes(self, scores: Array) -> tuple[Array, Array]:
         """Each row's loss, and its slopes. Neither is weighted."""

@@ -1,6 +1,6 @@
 """The constant that minimises the loss, and the sizes of things there."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -78,10 +78,10 @@ def _descend(
     """
     weights, eps = objective.weights, np.finfo(start.dtype).eps
 
-    def sweep(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def sweep(state: Any) -> Any:
         constant, _, is_last, count, _ = state
 
-        def visit(constant: Array, output: Array) -> tuple[Array, tuple[Array, Array]]:
+        def visit(constant: Array, output: Array) -> tuple[Array, Any]:
             scores = offsets + constant[:, None]
             slopes = weigh(weights, objective.slopes_after(scores, output, 0))
             counted = jnp.where(is_last & (slopes >= 0), 0, weights)

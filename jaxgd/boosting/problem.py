@@ -128,7 +128,7 @@ def _member_bytes(chosen: Settings, columns: int) -> int:
 def _encoder(chosen: Settings, X: Any, weights: Any, dtype: np.dtype) -> Encoder:
     if chosen.learner == "tree":
         return Forest(binning.find(X, weights, chosen.max_bins, chosen.categories or {}))
-    return Ensemble(linear.predict if chosen.learner == "linear" else chosen.learner.predict, dtype)
+    return Ensemble(_predictor(chosen.learner), dtype)
 
 
 def _learner(chosen: Settings, rows: int, columns: int, dtype: np.dtype) -> Fitter:
@@ -171,27 +171,20 @@ def _schedule(chosen: Settings, earlier: Model | None, stops: bool, dtype: np.dt
 
 def _require_alike(earlier: Model, model: Model, chosen: Settings) -> None:
     """The members of one model are stacked in arrays, so they must all have one form."""
-    is_forest = isinstance(earlier.encoder, Forest)
     facts: dict[str, tuple[Any, Any]] = {
         "number of columns": (earlier.columns, model.columns),
         "shape of a prediction": (earlier.shape, model.shape),
         "link": (earlier.link, model.link),
-        "learner": (
-            "tree" if is_forest else "not a tree",
-            "tree" if chosen.learner == "tree" else "not a tree",
-        ),
+        "learner": (getattr(earlier.encoder, "predict", "tree"), _predictor(chosen.learner)),
     }
     if isinstance(earlier.encoder, Forest):
-        facts["max_depth"] = earlier.members.values.shape[-1].bit_length() - 1, chosen.max_depth
-        facts["categorical columns"] = (
-            earlier.encoder.bins.categorical,
-            tuple(sorted(chosen.categories or ())),
-        )
-    elif chosen.learner != "tree":
-        facts["learner"] = (
-            earlier.encoder.predict,
-            _encoder(chosen, None, None, np.dtype(float)).predict,
-        )  # type: ignore[attr-defined]
+        depth = earlier.members.values.shape[-1].bit_length() - 1
+        categorical = earlier.encoder.bins.categorical, tuple(sorted(chosen.categories or ()))
+        facts |= {"max_depth": (depth, chosen.max_depth), "categorical columns": categorical}
     for name, (before, now) in facts.items():
         if before != now:
             raise ValueError(f"A warm start needs the earlier {name}, {before}, but has {now}.")
+
+
+def _predictor(learner: Any) -> Any:
+    return linear.predict if learner == "linear" else getattr(learner, "predict", learner)

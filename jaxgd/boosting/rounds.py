@@ -136,7 +136,7 @@ def _members(problem: Problem, state: State) -> Fitted:
         some = objective.of(rows)
         return some.slopes(rows(scores))[1], some.curvatures(rows(scores))
 
-    def member(output: Array, here: Origin, memory: Any, stored: Any) -> Fitted:
+    def member(output: Array, here: Origin, memory: Any, stored: Any = None) -> Fitted:
         def terms(rows: Rows) -> Terms:
             found = (d[0] for d in derivatives(rows)) if has_one else map(rows, stored)
             (slopes, curvatures), counted = found, rows(weights)
@@ -159,7 +159,7 @@ def _members(problem: Problem, state: State) -> Fitted:
 
     each = np.arange(objective.outputs, dtype=np.int32), state.origin, state.memory
     if has_one:
-        return jax.tree.map(lambda a: a[None], member(*jax.tree.map(lambda a: a[0], each), None))
+        return jax.tree.map(lambda a: a[None], member(*jax.tree.map(lambda a: a[0], each)))
     # Outputs share most of the work of their derivatives, so these are stored.
     return lax.map(lambda inputs: member(*inputs), (*each, derivatives(sweeping.every)))
 

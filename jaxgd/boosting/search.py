@@ -31,7 +31,7 @@ def turning_points(
     slope_at: Callable[[Array], Array],
     slope: Array,
     first: Array,
-    longest: Array,
+    longest: Any,
     tolerance: Any,
     accepts: Any = 0,
 ) -> Array:

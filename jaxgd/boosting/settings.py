@@ -69,7 +69,7 @@ def checked(settings: Settings, rows: int, columns: int) -> tuple[Settings, Any]
     }
 
     # A small table could not be split at all under the rules that suit a large one.
-    usual = {
+    usual: dict[str, Any] = {
         "min_samples_leaf": min(max(rows // 100, 1), 20),
         "l2_regularization": min(rows // 100, 1),
     }

@@ -50,7 +50,7 @@ def total(sums: Callable[[Rows], Any], rows: int) -> Any:
 
     def by_block() -> Any:
         each = lax.map(
-            lambda first: sums(stretch(first, block)), np.arange(0, rows, block, np.int32)
+            lambda first: sums(stretch(first, block)), np.arange(0, rows, block, dtype=np.int32)
         )
         return jax.tree.map(lambda parts: parts.sum(axis=0), each)
 

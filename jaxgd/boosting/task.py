@@ -56,7 +56,7 @@ def _shape(
 ) -> tuple[int, ...]:
     """The first shape of a prediction for which the loss is one number, or one for each output."""
     if outputs is not None:
-        shapes = [(outputs,)] if outputs > 1 else [(), (1,)]
+        shapes: list[Any] = [(outputs,)] if outputs > 1 else [(), (1,)]
     elif loss.is_built_in and not any(isinstance(setting, tuple) for setting in loss.settings):
         return targets
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -23,8 +23,19 @@ _MOST_ROUNDS, _USUAL_ROUNDS = 2000, 100  # with early stopping, and without
 _ROWS_TO_SPARE = 1000  # from which some are held out unasked
 
 
+class _Fitted(Estimator):
+    """What a fit leaves, apart from the parameters."""
+
+    model_: boosting.Model
+    init_: Any
+    loss_curve_: np.ndarray
+    validation_curve_: np.ndarray | None
+    _kinds: dict[int, Any]  # of the columns that are not plain numbers
+    _seed: np.ndarray  # kept, so that a warm start holds out the same rows
+
+
 @dataclass(eq=False, repr=False)
-class BoostedModel(Estimator):
+class BoostedModel(_Fitted):
     """The parameters are described in `BoostingRegressor`."""
 
     loss: Any = "squared_error"
@@ -51,14 +62,6 @@ class BoostedModel(Estimator):
     progress: bool = False
     random_state: Any = None
     devices: Any = None
-
-    if TYPE_CHECKING:
-        model_: boosting.Model
-        init_: Any
-        loss_curve_: np.ndarray
-        validation_curve_: np.ndarray | None
-        _kinds: dict[int, Any]  # of the columns that are not plain numbers
-        _seed: np.ndarray  # kept, so that a warm start holds out the same rows
 
     def fit(
         self,
@@ -251,7 +254,8 @@ class BoostingRegressor(Regressor, BoostedModel):
 
     >>> import jaxgd
     >>> model = jaxgd.BoostingRegressor(lambda prediction, target: abs(prediction - target))
-    >>> print(model.fit([["a"], ["a"], ["a"], ["b"]], [1, 2, 90, 5]).predict([["a"], ["b"]]).round())
+    >>> X, y = [["a"], ["a"], ["a"], ["b"]], [1, 2, 90, 5]
+    >>> print(model.fit(X, y).predict([["a"], ["b"]]).round())
     [2. 5.]
     """
 

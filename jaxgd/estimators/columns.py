@@ -181,7 +181,8 @@ def _number(column: Column, row: int, cell: Any) -> float:
         return np.nan if _is_blank(cell) else float(cell)
     except (TypeError, ValueError) as error:
         raise type(error)(
-            f"Column {column.name!r} of X holds {cell!r} in row {row}, which is not a number ({error})."
+            f"Column {column.name!r} of X holds {cell!r} in row {row}, which is not a number "
+            f"({error})."
         ) from None
 
 

@@ -17,8 +17,8 @@ def fit(estimator: Any, given: Data, read: Data) -> Any:
         return estimator.fit(given.X, given.y)
     if not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(
-            f"init={estimator!r} takes no sample_weight, which weights and held-out rows need. Pass "
-            "its predictions as offset, or set early_stopping=False."
+            f"init={estimator!r} takes no sample_weight, which weights and held-out rows need. "
+            "Pass its predictions as offset, or set early_stopping=False."
         )
     return estimator.fit(given.X, given.y, sample_weight=read.sample_weight)
 

@@ -26,9 +26,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
     def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:
         loss = catalog.as_loss(self.loss)
         if loss == catalog.hinge:
-            raise ValueError(
-                f"hinge is a loss for classification. Use {type(self).__name__.replace('Regressor', 'Classifier')}."
-            )
+            other = type(self).__name__.replace("Regressor", "Classifier")
+            raise ValueError(f"hinge is a loss for classification. Use {other}.")
         self.link_ = loss.link
         y = tables.numbers(y, name)
         size = float(max(y.max(initial=0), -y.min(initial=0)))

@@ -1,4 +1,4 @@
-"""Losses of one row, for linear and boosted models. Each is a plain function that JAX differentiates."""
+"""Losses of one row, for any model. Each is a plain function that JAX differentiates."""
 
 from jaxgd.losses.catalog import (
     Loss,

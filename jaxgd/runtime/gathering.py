@@ -27,5 +27,5 @@ def with_entry(values: Any, place: Any, new: Any, axis: int = 0) -> Array:
 
 
 def stored(values: Array) -> Array:
-    """A small table, worked out once. XLA would do so for each `pick`, but cannot fuse a scatter."""
+    """A small table, worked out once and not for each place picked: XLA cannot fuse a scatter."""
     return jnp.zeros_like(values).at[np.arange(len(values))[::-1]].add(values[::-1])

@@ -1,4 +1,4 @@
-"""The linear learner: a ridge regression on standardised columns. A missing value counts as the mean."""
+"""The linear learner: ridge regression on standardised columns. A missing value is the mean."""
 
 from typing import Any, NamedTuple
 

@@ -18,7 +18,7 @@ class Encoder(Protocol):
     """A pytree that a model keeps. It knows how to read X, and how its members predict."""
 
     def encode(self, X: Any) -> Any:
-        """The features of a (rows, columns) array of NumPy or JAX, with the rows on the last axis."""
+        """The features of a NumPy or JAX (rows, columns) array, with the rows on the last axis."""
 
     def total(self, features: Any, members: Any, first: Any, stop: Any) -> Array:
         """(outputs, rows): what these rounds of the (rounds, outputs, ...) `members` add up to."""

@@ -38,8 +38,8 @@ class TreeLearner:
         how = self.depth, forest.bins.count, self.rules, aim.seed
         if drawn == table.shape[1]:
             splits, leaf = growth.grow(table, self._stacked(whole), *how)
-            sums = histograms.of_groups(leaf, count, whole.slopes, whole.curvatures)
-            return self._finish(aim, splits, order, leaf, *sums)
+            slopes, curvatures = histograms.of_groups(leaf, count, whole.slopes, whole.curvatures)
+            return self._finish(aim, splits, order, leaf, slopes, curvatures)
 
         sample = sampling.draw(table, aim, drawn)
         splits = growth.grow(sample.table, sample.terms(aim), *how)[0]

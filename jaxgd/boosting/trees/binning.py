@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxgd.rows import floats
 from jaxgd.runtime.gathering import pick
 from jaxgd.runtime.hashing import SPACING, mix
+from jaxgd.runtime.intake import is_traced
 
 MOST_BINS = 255  # beside the one for missing values
 _FEW_BINS = 31  # if no column needs more, the search for splits is eight times shorter
@@ -46,7 +47,7 @@ class Bins:
     def __call__(self, X: Any) -> Binned:
         xp = X.__array_namespace__()
         if xp is np:
-            bins = _looked_up(X, np.asarray(self.edges))
+            bins: Any = _looked_up(X, np.asarray(self.edges))
         else:
             bins = lax.platform_dependent(
                 X.T,
@@ -80,16 +81,17 @@ def _looked_up(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 def find(X: Any, weights: Any, most: int, categories: Mapping[int, int]) -> Bins:
     """At `most` so many bins to a column, from the rows that have weight."""
-    rows = _spread(X.shape[0], min(max(_MOST_CELLS // X.shape[1], _LEAST_ROWS), _MOST_ROWS))
-    on_device = isinstance(X, jax.Array) or isinstance(weights, jax.Array)
+    wanted = min(max(_MOST_CELLS // X.shape[1], _LEAST_ROWS), _MOST_ROWS)
+    rows = _spread(X.shape[0], wanted)
+    if not is_traced(weights) and not np.all(has_weight := np.asarray(weights) > 0):
+        rows = np.flatnonzero(has_weight)[_spread(int(has_weight.sum()), wanted)]
     sample, counts = floats(X, rows), weights[rows] > 0
-    if on_device:
+    if is_traced(sample) or is_traced(counts):
         sample = jnp.where(counts[:, None], sample, np.nan)
         edges: Any = jax.jit(jax.vmap(_edges, (1, None)), static_argnums=1)(sample, most)
     else:
-        sample = sample if counts.all() else sample[counts]
         with np.errstate(invalid="ignore"):
-            edges = np.array([_edges(column, most) for column in sample.T])
+            edges = np.array([_edges(column, most) for column in np.asarray(sample).T])
         if not categories and np.all(edges[:, _FEW_BINS:] == np.inf):
             most = _FEW_BINS
     width = _FEW_BINS if most <= _FEW_BINS and not categories else MOST_BINS

@@ -37,7 +37,7 @@ def grow(
     One pass over the rows serves `width` nodes, so that every level runs the same code, and nodes
     too small to split cost nothing.
     """
-    size, width = 2**depth, _width(*table.shape, depth, bins)
+    size, width = 2**depth, _width(len(table), table.shape[1], depth, bins)
     places = jnp.arange(size // 2, dtype=np.int32)
 
     def split_level(level: Array, state: tuple[Growth, Array]) -> tuple[Growth, Array]:

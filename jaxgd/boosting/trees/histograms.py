@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -82,7 +83,7 @@ def by_column(table: Array, nodes: Array, terms: Array, bins: int, width: int) -
     stride = width + 1  # odd, which also spreads the bins of one node over the cache
     small = np.uint16 if bins * stride <= 2**16 else np.int32
 
-    def of_block(start: Array) -> Array:
+    def of_block(start: Any) -> Array:
         here, added = (sweeping.stretch(start, block)(a, 0) for a in (nodes, terms))
 
         def of_column(column: Array) -> Array:
@@ -99,7 +100,7 @@ def by_column(table: Array, nodes: Array, terms: Array, bins: int, width: int) -
     if block == rows:
         return of_block(jnp.int32(0))
     zeros = jnp.zeros((bins, 3, columns, width), terms.dtype)
-    starts = np.arange(0, rows, block, np.int32)
+    starts = np.arange(0, rows, block, dtype=np.int32)
     return lax.scan(lambda sums, start: (sums + of_block(start), None), zeros, starts)[0]
 
 

@@ -15,7 +15,7 @@ def pruned(splits: Split, counts: Array, least_rows: Any) -> tuple[Split, Array]
     depth, sides = len(paths) - 1, _of_nodes(counts).reshape(-1, 2)
     is_cut = (sides.min(axis=1) < least_rows - 0.5) & (splits.threshold != NO_SPLIT)
     # A leaf joins the leftmost leaf under the highest cut on its path.
-    heights = (is_cut[paths[:-1]] * np.arange(depth, 0, -1, np.int32)[:, None]).max(axis=0)
+    heights = (is_cut[paths[:-1]] * np.arange(depth, 0, -1, dtype=np.int32)[:, None]).max(axis=0)
     homes = jnp.arange(len(counts), dtype=np.int32) >> heights << heights
 
     nodes = np.arange(len(counts), dtype=np.int32)
@@ -28,12 +28,12 @@ def pruned(splits: Split, counts: Array, least_rows: Any) -> tuple[Split, Array]
 
 
 def monotone(values: Array, curvatures: Array, splits: Split, signs: Array) -> Array:
-    """`values`, clipped so that across each constrained split they keep to either side of a level."""
+    """`values`, clipped so that the two sides of each constrained split do not overlap."""
     paths, tiny = _paths(len(values)), np.finfo(values.dtype).tiny
     means = _of_nodes(values * curvatures) / (_of_nodes(curvatures) + tiny)
     signs = signs[splits.column] * (splits.threshold != NO_SPLIT)
 
-    def narrow(bounds: tuple[Array, Array], child: Array) -> tuple[tuple[Array, Array], None]:
+    def narrow(bounds: tuple[Array, Array], child: Any) -> tuple[tuple[Array, Array], None]:
         middle = (jnp.clip(means[child], *bounds) + jnp.clip(means[child ^ 1], *bounds)) / 2
         side = signs[child >> 1] * (2 * (child & 1) - 1)
         return (

@@ -75,6 +75,6 @@ def leaves_of_many(tables: np.ndarray, splits: Split) -> np.ndarray:
     nodes = np.ones((trees, len(row)), np.intp)
     for _ in range(size.bit_length() - 1):
         places = tree * size + nodes
-        split = splits._make(np.take(part, places) for part in splits)
+        split = Split(*(part.take(places) for part in splits))
         nodes = 2 * nodes + goes_right(tables[tree, split.column, row], split)
     return nodes - size

@@ -5,7 +5,7 @@ It is drawn in proportion to its slope and curvature and weighted by the inverse
 sums over the sample are unbiased. A row of a rare class, or an outlier, all but always wins.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -47,7 +47,7 @@ def draw(table: Array, aim: Aim, drawn: int) -> Sample:
         terms = aim.terms(rows)
         return (abs(terms.slopes) + balance * terms.metric).astype(np.float32)
 
-    def challenge(held: tuple[Array, Array], first: Array) -> tuple[tuple[Array, Array], None]:
+    def challenge(held: tuple[Array, Array], first: Any) -> tuple[tuple[Array, Array], None]:
         """Each group's next row takes over with its share of the claims so far."""
         claim = claims(sweeping.stretch(first, drawn))
         totals = held[1] + claim
@@ -55,7 +55,7 @@ def draw(table: Array, aim: Aim, drawn: int) -> Sample:
         return (jnp.where(wins, first, held[0]), totals), None
 
     start = jnp.zeros(drawn, np.int32), jnp.zeros(drawn, np.float32)
-    firsts, totals = lax.scan(challenge, start, np.arange(0, rows, drawn, np.int32))[0]
+    firsts, totals = lax.scan(challenge, start, np.arange(0, rows, drawn, dtype=np.int32))[0]
     places = firsts + lax.iota(np.int32, drawn)
     own = claims(sweeping.chosen(places))
     factors = jnp.where(own > 0, totals / own, 0)
