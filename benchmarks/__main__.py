@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 
 from benchmarks import linear_tables, machine, problems, race, tables
+from benchmarks.boosting import sections as boosting
 from benchmarks.races import (
     bounds,
     implicit,
@@ -22,7 +23,8 @@ from benchmarks.races import (
 )
 
 PACKAGES = "jax", "jaxlib", "numpy", "scipy", "optax", "optimistix", "jaxopt", "scikit-learn"
-QUICK_ONLY = {  # small stand-ins for slow problems
+PACKAGES += "lightgbm", "xgboost-cpu", "xgboost"
+QUICK_ONLY = boosting.QUICK_ONLY | {  # small stand-ins for slow problems
     "100 Rosenbrock starts",
     "100 decays",
     "small logistic fit",
@@ -39,6 +41,7 @@ QUICK = QUICK_ONLY | {  # a name counts in every section that has it
     "linear, batches of 1",
     "auto, 1000 × 10",
     "Styblinski-Tang, 256 starts",
+    *boosting.QUICK,
 }
 
 
@@ -68,6 +71,7 @@ def sections(pace, repeats):
         ("linear models", linear.PROBLEMS, briefly(linear.run), linear_tables.fits),
         ("linear models: first call", linear.FIRST, linear.first_call, linear_tables.first),
         ("linear models: memory", linear.MEMORY, linear.memory, linear_tables.memory),
+        *boosting.sections(pace._replace(seconds=0.3 * pace.seconds)),
     ]
 
 

@@ -2,7 +2,8 @@
 
 import os
 import platform
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 
 import jax
 
@@ -11,7 +12,10 @@ def describe(packages):
     device = jax.devices()[0]
     host = f"{platform.machine()}, {os.cpu_count()} cores"
     name = f"CPU ({host})" if device.platform == "cpu" else f"{device.device_kind} (host: {host})"
-    versions = {package: version(package) for package in packages}
+    versions = {}
+    for package in packages:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
     return {"device": name, "python": platform.python_version()} | versions
 
 

@@ -38,12 +38,13 @@ def forget_compiled():
 def warm(runs, seconds, enough=inf, taken=None):
     """The median time of each of `runs`. They take turns, so that noise falls on all alike.
 
-    One that has run for `enough` seconds takes no more turns. `taken` lists times already known.
+    One that has run for `enough` seconds, which may be given by name, takes no more turns. `taken`
+    lists times already known.
     """
     times = {name: list(taken[name]) if taken else [] for name in runs}
     for _ in range(3):
         for name, run in runs.items():
-            if sum(times[name]) >= enough:
+            if sum(times[name]) >= (enough[name] if isinstance(enough, dict) else enough):
                 continue
             began = time.perf_counter()
             times[name].append(once(run)[0])

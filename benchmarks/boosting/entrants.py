@@ -1,7 +1,7 @@
 """The four libraries, with their defaults or set alike."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from math import inf
 from typing import NamedTuple
@@ -25,6 +25,9 @@ class Plan(NamedTuple):
 class Entrant(NamedTuple):
     build: Callable  # (loss, plan or None for the defaults, **options) -> an estimator
     most_levels: float | None = inf  # of a category; None if it reads text as it is
+
+    def given(self, **options):
+        return self._replace(build=partial(self.build, **options))
 
     def prepared(self, task):
         return task if self.most_levels is None else task.with_categories(self.most_levels)
