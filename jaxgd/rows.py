@@ -32,7 +32,7 @@ class Columns:
 
     def __init__(self, columns: Sequence[np.ndarray]) -> None:
         self.columns, self.shape = columns, (len(columns[0]), len(columns))
-        self.dtype = np.result_type(np.float32, *{column.dtype for column in columns})
+        self.dtype = np.result_type(*{column.dtype for column in columns})
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         return np.array([column[rows] for column in self.columns], self.dtype).T

@@ -57,18 +57,21 @@ def fit(
         state, log = running.at_once(problem, first, chosen.n_estimators, bar)
         success, count = valid & state.watch.is_finite, chosen.n_estimators
         constant: Any = jnp.where(success, state.origin.constant, np.nan)
-        rounds: Any = state.watch.best_round
+        rounds, stride = state.watch.best_round, state.origin.pace.length
     else:
         state, log = running.in_slices(problem, first, bar)
         if not state.watch.is_finite:
             raise faults.not_finite(problem, state, np.shape(y)[0])
-        constant, rounds = np.array(state.origin.constant), np.array(state.watch.best_round)
+        kept = state.origin.constant, state.watch.best_round, state.origin.pace.length
+        constant, rounds, stride = jax.tree.map(np.array, kept)
         success, count = np.True_, rounds - problem.schedule.first
 
     members = jax.tree.map(lambda part: part[:count], log.members)
     if start is not None:
         members = jax.tree.map(functools.partial(_joined, start.rounds), start.members, members)
-    model = dataclasses.replace(model, constant=constant, members=members, rounds=rounds)
+    model = dataclasses.replace(
+        model, constant=constant, members=members, rounds=rounds, stride=stride
+    )
     return Fit(model, log.losses[:, 0], None if validation is None else log.losses[:, 1], success)
 
 

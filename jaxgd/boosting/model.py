@@ -24,6 +24,7 @@ class Model:
     constant: Array  # (outputs,)
     members: Any  # (at least `rounds`, outputs, ...)
     rounds: Any
+    stride: Any  # (outputs,): the length of the last steps, from which a warm start goes on
     columns: int = field(metadata={"static": True})
     shape: tuple[int, ...] = field(metadata={"static": True})  # of one row's prediction
     link: str = field(metadata={"static": True})

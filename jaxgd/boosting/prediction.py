@@ -1,5 +1,6 @@
 """What a boosted model predicts."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +9,8 @@ import jax
 import numpy as np
 
 from jaxgd.boosting import encoding
+from jaxgd.boosting.learners import linear
+from jaxgd.boosting.learners.plain import Ensemble
 from jaxgd.boosting.learners.protocol import Encoder
 from jaxgd.boosting.model import Model
 from jaxgd.boosting.trees.forest import Forest
@@ -15,7 +18,7 @@ from jaxgd.losses import links
 from jaxgd.rows import as_table, floats, shifted
 from jaxgd.runtime import cache
 from jaxgd.runtime.intake import is_sparse
-from jaxgd.runtime.staging import is_tracing
+from jaxgd.runtime.staging import Function, is_tracing
 
 _SMALL_MODEL = 2**18  # numbers
 _FEW_WALKS = 2**15  # of a row down a tree; NumPy takes so many in a millisecond or two
@@ -65,7 +68,7 @@ def staged_scores(model: Model, X: Any, offset: Any = None) -> Iterator[np.ndarr
     for round in range(model.rounds):
         one = jax.tree.map(lambda part, round=round: part[round : round + 1], model.members)
         with jax.enable_x64(is_wide):  # not across a yield, where the caller would see it
-            so_far += np.asarray(cache.call(_of_features, model.encoder, features, one))[:, :rows]
+            so_far += np.asarray(_call(_of_features, model.encoder, features, one))[:, :rows]
         yield _finished(model, so_far, offset)
 
 
@@ -89,7 +92,7 @@ def total(model: Model, X: Any, first: Any, stop: Any) -> Any:
     encoder, (rows, columns) = model.encoder, X.shape
     if isinstance(X, jax.Array) or is_tracing(model):
         members = model.members if is_tracing(model) else _with_room(model.members)
-        return cache.call(_of_rows, encoder, floats(X), members, first, stop)
+        return _call(_of_rows, encoder, floats(X), members, first, stop)
 
     encoder, members = jax.tree.map(np.asarray, (encoder, model.members))
     outputs, dtype = len(model.constant), model.constant.dtype
@@ -101,9 +104,7 @@ def total(model: Model, X: Any, first: Any, stop: Any) -> Any:
     with jax.enable_x64(dtype == np.float64):
         members = jax.device_put(_with_room(members))
         bounds = np.int32(first), np.int32(stop)
-        encoding.fill(
-            sums, lambda X: cache.call(_of_rows, encoder, X, members, *bounds), X, pads=True
-        )
+        encoding.fill(sums, lambda X: _call(_of_rows, encoder, X, members, *bounds), X, pads=True)
     return sums
 
 
@@ -131,6 +132,14 @@ def _with_room(members: Any) -> Any:
         )
 
     return jax.tree.map(pad, members)
+
+
+def _call(fun: Any, encoder: Encoder, *inputs: Any) -> Any:
+    """The user's own `predict` is traced afresh, since what it reads may have changed."""
+    if isinstance(encoder, Ensemble) and encoder.predict is not linear.predict:
+        staged = Function.of(functools.partial(fun, encoder), *inputs)
+        return cache.call(Function.__call__, staged, *inputs)
+    return cache.call(fun, encoder, *inputs)
 
 
 def _of_rows(encoder: Encoder, X: Any, members: Any, first: Any, stop: Any) -> Any:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgd.boosting import encoding, prediction, settings, task
+from jaxgd.boosting import encoding, limits, prediction, settings, task
 from jaxgd.boosting.learners import linear, stump
 from jaxgd.boosting.learners.plain import Ensemble, Learner, PlainLearner
 from jaxgd.boosting.learners.protocol import Encoder, Fitter
@@ -25,7 +25,6 @@ from jaxgd.runtime.intake import as_seed, is_sparse
 from jaxgd.runtime.padding import capacity, padded
 from jaxgd.runtime.staging import is_tracing
 
-MOST_ROWS, MOST_COLUMNS, MOST_CELLS, MOST_MODEL_BYTES = 10**9, 10**5, 2**35, 2**32
 _LEAST_ROWS = 2**11  # of padding, which costs less than the search of a tree's histograms
 _NODE_BYTES = 16
 _MOST_ROOM, _ROOM_BYTES = 128, 2**22
@@ -37,7 +36,7 @@ def pose(
     """The problem, where it starts, a model that lacks its members, and whether all is valid."""
     is_shared = validation is not None and validation.X is data.X and validation.y is data.y
     is_shared = is_shared and validation is not None and validation.offset is data.offset
-    _refuse_too_large(np.shape(data.X) if hasattr(data.X, "shape") else ())
+    limits.refuse_large_table(data.X)
     parts = [arrays(part) for part in (data, validation) if part is not None]
     parts = [p._replace(X=p.X.tocsr()) if is_sparse(p.X) else p for p in parts]
     X, y = parts[0][:2]
@@ -50,11 +49,7 @@ def pose(
     job = task.read(chosen, y.shape[1:], dtype)
     outputs = job.loss.shape[0] if job.loss.shape else 1
     member_bytes = _member_bytes(chosen, X.shape[1]) * outputs
-    if member_bytes * chosen.n_estimators > MOST_MODEL_BYTES:
-        raise ValueError(
-            f"The model would take {member_bytes * chosen.n_estimators / 2**30:,.1f} GiB, but the "
-            f"limit is {MOST_MODEL_BYTES >> 30}. Lower max_depth or n_estimators."
-        )
+    limits.refuse_large_model(member_bytes * chosen.n_estimators)
 
     for place, part in enumerate(parts):
         parts[place], is_sound = checked(part, job.domain, chosen.n_classes, job.shape, dtype)
@@ -83,9 +78,8 @@ def pose(
     is_softmax = job.link == "logit" and chosen.n_classes is not None and outputs > 1
     encoder = _encoder(chosen, X, weights, dtype) if earlier is None else earlier.encoder
     constant: Any = np.zeros(outputs, dtype)
-    model = Model(
-        encoder, constant, None, 0, X.shape[1], job.shape, "softmax" if is_softmax else job.link
-    )
+    link = "softmax" if is_softmax else job.link
+    model = Model(encoder, constant, None, 0, 0 * constant, X.shape[1], job.shape, link)
     so_far = None
     if earlier is not None:
         _require_alike(earlier, model, chosen)
@@ -96,7 +90,9 @@ def pose(
         for p in tables
     ]
     is_sought = np.bool_(earlier is None and chosen.init != "zero")
-    start = Start(column(offsets), so_far, constant, is_sought)
+    start = Start(
+        column(offsets), so_far, constant, is_sought, (earlier or model).stride.astype(dtype)
+    )
 
     problem = Problem(
         objective,
@@ -109,14 +105,6 @@ def pose(
         room=min(_ROOM_BYTES // member_bytes + 1, _MOST_ROOM),
     )
     return problem, start, model, valid
-
-
-def _refuse_too_large(shape: tuple[int, ...]) -> None:
-    sizes = (*shape, shape[0] * shape[1]) if len(shape) == 2 else ()
-    limits = {"rows": MOST_ROWS, "columns": MOST_COLUMNS, "cells": MOST_CELLS}
-    for size, (name, most) in zip(sizes, limits.items(), strict=False):
-        if size > most:
-            raise ValueError(f"X has {size:,} {name}, but the limit is {most:,}.")
 
 
 def _member_bytes(chosen: Settings, columns: int) -> int:

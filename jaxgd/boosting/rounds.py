@@ -17,7 +17,7 @@ from jaxgd.boosting.sweeping import Rows
 from jaxgd.runtime import hashing
 from jaxgd.runtime.gathering import with_entry
 
-_LONGEST_LOGIT = 8.0  # a pure leaf would go on for ever
+_WEIGHTLESS = 1e-6  # of the mean weight; such rows cannot make a leaf of their own
 _NOTABLE = 1e-4  # a new low of the validation loss, as a share of its fall so far
 
 
@@ -51,6 +51,7 @@ class Start(NamedTuple):
     earlier: Array | None  # (rows, outputs): what an earlier model's members add
     constant: Array  # (outputs,)
     is_sought: Any  # whether to find a better constant
+    stride: Array  # (outputs,): an earlier model's, or else 0
 
 
 class Watch(NamedTuple):
@@ -83,18 +84,15 @@ def begin(problem: Problem, start: Start) -> State:
     found = origin.find(
         problem.objective, start.offsets.T, start.constant, start.is_sought, problem.is_logit
     )
-    scores = (
-        start.offsets.T
-        + found.constant[:, None]
-        + (0 if start.earlier is None else start.earlier.T)
-    )
-    memory = jax.vmap(lambda _: problem.learner.start(problem.encoder, problem.features))(
-        found.constant
-    )
+    is_new = found.pace.is_curved | (start.stride == 0)
+    pace = found.pace._replace(length=jnp.where(is_new, found.pace.length, start.stride))
+    scores = start.offsets.T + found.constant[:, None]
+    scores += 0 if start.earlier is None else start.earlier.T
+    remember = jax.vmap(lambda _: problem.learner.start(problem.encoder, problem.features))
     first, unknown = jnp.int32(problem.schedule.first), jnp.full((), np.inf, scores.dtype)
     watch = Watch(first, first, first, unknown, unknown, unknown, jnp.bool(True), jnp.bool(True))
     weights = jnp.stack([weights.sum() for weights in _weights(problem.objective)])
-    return State(scores, weights, found, memory, watch)
+    return State(scores, weights, found._replace(pace=pace), remember(found.constant), watch)
 
 
 def advance(problem: Problem, state: State, count: Any) -> tuple[State, Log]:
@@ -108,6 +106,9 @@ def advance(problem: Problem, state: State, count: Any) -> tuple[State, Log]:
         watch = _watch(problem, state.watch, losses)
         members, changes, pace, memory = fit(problem, state)
         scores = state.scores + jnp.where(watch.is_running, changes, 0)
+        pace = pace._replace(
+            length=jnp.where(watch.is_running, pace.length, state.origin.pace.length)
+        )
         log = jax.tree.map(
             lambda all_rounds, new: with_entry(all_rounds, state.watch.round - since, new),
             log,
@@ -146,15 +147,16 @@ def _members(problem: Problem, state: State) -> Fitted:
                 weigh(counted, curvatures),
             )
             metric = curvatures if problem.is_newton else counted
-            return Terms(slopes, curvatures, metric, (counted > 0).astype(counted.dtype))
+            return Terms(slopes, curvatures, metric, (counted > _WEIGHTLESS).astype(counted.dtype))
 
         def slopes_after(rows: Rows, change: Array) -> Array:
             slopes = objective.of(rows).slopes_after(rows(scores), output, change)
             return weigh(rows(weights), slopes * (1 / here.slope))
 
-        longest = _LONGEST_LOGIT if problem.is_logit else np.inf
         rate = jnp.where(state.watch.round == 0, schedule.first_rate, schedule.rate)
-        aim = Aim(terms, slopes_after, here.pace, longest, rate, hashing.branch(seed, output))
+        aim = Aim(
+            terms, slopes_after, here.pace, problem.is_logit, rate, hashing.branch(seed, output)
+        )
         return problem.learner.fit(problem.encoder, problem.features, aim, memory)
 
     each = np.arange(objective.outputs, dtype=np.int32), state.origin, state.memory

@@ -15,12 +15,14 @@ from jax import Array
 from jaxgd.boosting import search, sweeping
 from jaxgd.boosting.sweeping import Rows
 from jaxgd.boosting.trees import histograms
-from jaxgd.boosting.trees.splits import LEAST_CURVATURE
 from jaxgd.runtime.gathering import pick, stored
 
+LEAST_CURVATURE = 1e-3  # as a share of the slope, where a typical row has as much of each
 _TOLERANCE = 0.02  # of a search; the rate shrinks the step far more than this
 _OVERSHOOT = 0.5  # the share of its first slope by which a Newton step may pass the minimum
 _FURTHEST = 64  # times the first trial, for a loss that falls without end
+_LONGEST_LOGIT = 8.0  # a pure leaf would go on for ever
+_SURE_LOGIT = 1.0  # within so short a move the curvature changes too little to mislead
 _BOLD = 0.5  # a rate above this leaves no margin, so every step is tried
 
 
@@ -38,7 +40,7 @@ class Terms(NamedTuple):
     slopes: Array
     curvatures: Array  # just the weights, unless the loss is curved
     metric: Array  # to fit with: the curvatures for Newton's step, the weights for the textbook's
-    counts: Array  # 1 for a row with weight, else 0
+    counts: Array  # 1, or 0 for a row with next to no weight
 
 
 class Aim(NamedTuple):
@@ -47,7 +49,7 @@ class Aim(NamedTuple):
     terms: Callable[[Rows], Terms]
     slopes_after: Callable[[Rows, Array], Array]  # this output has changed by so much in each row
     pace: Pace
-    longest: float  # that a step may be
+    is_logit: bool  # whether the scores are log-odds
     rate: Array
     seed: Array
 
@@ -59,9 +61,12 @@ def best(
     is_curved, length, safe = aim.pace
     signs, tiny = -jnp.sign(slopes), np.finfo(slopes.dtype).tiny
     ridge = jnp.where(is_curved, l2, 0)
-    newton = length * abs(slopes) / jnp.maximum(curvatures + ridge, LEAST_CURVATURE)
-    newton = jnp.minimum(newton, aim.longest)
-    is_tried = ~is_curved | (newton > safe) | (aim.rate > _BOLD)
+    least = LEAST_CURVATURE * jnp.minimum(abs(slopes), 1) + tiny
+    newton = length * (abs(slopes) / jnp.maximum(curvatures + ridge, least))
+    limit = _LONGEST_LOGIT if aim.is_logit else np.inf
+    newton = jnp.minimum(newton, limit)
+    is_doubtful = (newton > safe) | (aim.rate > _BOLD)
+    is_tried = ~is_curved | (is_doubtful & (aim.rate * newton > _SURE_LOGIT * aim.is_logit))
 
     def slope_at(steps: Array) -> Array:
         signed = stored(signs * steps)
@@ -73,14 +78,14 @@ def best(
 
         return signs * sweeping.total(sums, len(groups)) + ridge * steps / length
 
-    longest = jnp.minimum(jnp.where(is_curved, 1, _FURTHEST) * newton, aim.longest)
+    longest = jnp.minimum(jnp.where(is_curved, 1, _FURTHEST) * newton, limit)
     found = search.turning_points(
         slope_at, -abs(slopes) * is_tried, newton, longest, _TOLERANCE, _OVERSHOOT * is_curved
     )
     steps = jnp.where(is_tried, found, newton)
 
     failed = jnp.where(steps < newton, newton, np.inf).min()
-    safe = jnp.minimum(jnp.maximum(safe, steps.max()), failed / 2)
+    safe = jnp.minimum(jnp.maximum(safe, (steps * is_tried).max()), failed / 2)
     observed = (steps * curvatures).sum() / (abs(slopes).sum() + tiny)
     adapted = jnp.where(observed > 0, jnp.clip(observed, length / 4, length * 4), length)
     shrinkage = jnp.where(is_curved, 1, curvatures / (curvatures + l2 + tiny))

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from jaxgd import boosting
+from jaxgd.boosting import limits
 from jaxgd.boosting.settings import Settings, whole
 from jaxgd.estimators import first_model, schema, tables
 from jaxgd.estimators.base import Estimator, precision
@@ -102,6 +103,7 @@ class BoostedModel(_Fitted):
 
     def _boost(self, given: Data, given_validation: Data) -> None:
         self._require_one_device()
+        limits.refuse_large_table(given.X)
         if self.early_stopping not in ("auto", True, False):
             raise ValueError(
                 f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}."

@@ -63,7 +63,7 @@ class Levels:
             raise ValueError(
                 f"Column {column.name!r} of X holds {now}, but its categories were {before}."
             )
-        codes = np.fromiter(map(found.__getitem__, cells), np.float32, len(cells))
+        codes = np.fromiter(map(found.__getitem__, cells), float, len(cells))
         return codes if column.absent is None else np.where(column.absent, np.nan, codes)
 
 
@@ -71,7 +71,7 @@ class Ranks:
     """Times, and integers too large for float64. A cell becomes the number of marks it reaches."""
 
     def __init__(self, column: Column) -> None:
-        cells = _present(_timed(column))
+        cells = _present(_typed(column))
         self.dtype = cells.dtype
         values = np.sort(
             cells[cells == cells].view(np.uint64 if cells.dtype.kind == "u" else np.int64)
@@ -90,11 +90,11 @@ class Ranks:
         self.marks = low // 2 + high // 2 + ((low | high) & 1)
 
     def read(self, column: Column) -> np.ndarray:
-        name, cells, absent = _timed(column)
+        name, cells, absent = _typed(column)
         is_time = self.dtype.kind in "Mm"
         if cells.dtype.kind not in (self.dtype.kind if is_time else "iu"):
             if all(map(_is_blank, cells.tolist())):
-                return np.full(len(cells), np.nan, np.float32)
+                return np.full(len(cells), np.nan)
             if is_time:
                 raise ValueError(
                     f"Column {name!r} of X held {self.dtype}, but now holds {cells.dtype}."
@@ -104,7 +104,7 @@ class Ranks:
             marks = self._marks_for(cells.dtype)
         is_absent = (cells != cells) | (False if absent is None else absent)
         ranks = np.searchsorted(marks, cells.view(np.int64) if is_time else cells, "right")
-        return np.where(is_absent, np.nan, ranks.astype(np.float32))
+        return np.where(is_absent, np.nan, ranks)
 
     def _marks_for(self, dtype: np.dtype) -> np.ndarray:
         """In Python's integers, since NumPy's own conversions overflow or round."""
@@ -118,7 +118,7 @@ class Ranks:
 def kind_of(column: Column, is_categorical: bool) -> Numbers | Levels | Ranks:
     if is_categorical:
         return Levels(column)
-    cells = _timed(column).cells
+    cells = _typed(column).cells
     if cells.dtype.kind in "Mm" or is_too_wide(cells):
         return Ranks(column)
     if cells.dtype.kind not in "OUST":
@@ -152,13 +152,18 @@ def _are_words(name: Any, texts: set[str]) -> bool:
     return False
 
 
-def _timed(column: Column) -> Column:
-    """With Python's dates and times as NumPy's, in a unit of fixed length."""
+def _typed(column: Column) -> Column:
+    """With Python's integers, dates and times as NumPy's, in a unit of fixed length."""
     cells = column.cells
     first = next((c for c in cells if not is_empty(c)), None) if cells.dtype == object else None
     if isinstance(first, datetime.date | np.datetime64 | datetime.time | datetime.timedelta):
         dtype = "M8[us]" if isinstance(first, datetime.date | np.datetime64) else "m8[us]"
         cells = np.array([None if is_empty(cell) else _time(cell) for cell in cells], dtype)
+    elif isinstance(first, int | np.integer) and column.absent is None:
+        absent = np.array([_is_blank(cell) for cell in cells])
+        whole = np.array(np.where(absent, first, cells).tolist())
+        if whole.dtype.kind in "iu":
+            return Column(column.name, whole, absent)
     elif cells.dtype.kind == "M" and np.datetime_data(cells.dtype)[0] in ("Y", "M"):
         cells = cells.astype("M8[D]")
     elif not cells.dtype.isnative:

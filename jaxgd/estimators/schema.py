@@ -73,13 +73,15 @@ def _is_plain(X: Any) -> bool:
     """Whether scikit-learn should read it, or say why it cannot."""
     dtype = getattr(X, "dtype", None)
     cells = X if isinstance(dtype, np.dtype) else np.asarray(X)
-    return cells.dtype.kind not in "OUSTMm" or cells.ndim != 2 or 0 in cells.shape
+    return cells.dtype.kind not in "OUSTMm" or cells.ndim not in (1, 2) or 0 in cells.shape
 
 
 def _columns(estimator: Any, X: Any, frame: Any, reset: bool) -> list[Column]:
     if frame is None:
         mask = np.ma.getmask(X)
         cells = np.asarray(X, None if hasattr(X, "dtype") or _is_plain(X) else object)
+        if cells.ndim == 1:
+            raise ValueError("X must be a 2D array, with a row for each sample, but is 1D.")
         if cells.ndim != 2 or 0 in cells.shape:
             tables.features(estimator, X, reset)  # which says what is wrong
             raise TypeError("Categorical columns and times need a dense X.")

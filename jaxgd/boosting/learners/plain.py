@@ -11,8 +11,7 @@ from jax import Array, lax
 
 from jaxgd.boosting import steps, sweeping
 from jaxgd.boosting.learners.protocol import Fitted
-from jaxgd.boosting.steps import Aim
-from jaxgd.boosting.trees.splits import LEAST_CURVATURE
+from jaxgd.boosting.steps import LEAST_CURVATURE, Aim
 from jaxgd.runtime.gathering import entry
 from jaxgd.runtime.staging import Function
 

@@ -10,7 +10,7 @@ from jaxgd.boosting.trees import histograms
 from jaxgd.runtime import hashing
 
 NO_SPLIT = 255  # a threshold that no bin is above
-LEAST_CURVATURE = 1e-3  # of a leaf, in typical rows
+_NO_CURVATURE = 1e-12  # in typical rows; float32 can still multiply three such numbers
 _TIE = {4: 1e-6, 8: 1e-10}  # by the bytes in a number: gains as near as this differ by rounding
 
 
@@ -79,7 +79,7 @@ def gain(slopes: Array, curvatures: Array, l2: Any) -> Array:
 
 
 def _alone(slope: Array, curvature: Array, l2: Any) -> Array:
-    return slope**2 / jnp.maximum(curvature + l2, LEAST_CURVATURE)
+    return slope**2 / jnp.maximum(curvature + l2, _NO_CURVATURE)
 
 
 def _merits(lefts: Array, rules: Rules, signs: Any) -> list[Array]:
@@ -88,10 +88,11 @@ def _merits(lefts: Array, rules: Rules, signs: Any) -> list[Array]:
         [part[:, i] for i in range(3)] for part in (lefts, lefts[-1:], lefts[:1])
     )
     l2, least = (jnp.asarray(a, lefts.dtype) for a in (rules.l2, rules.least_rows - 0.5))
+    rounding = _TIE[lefts.dtype.itemsize] * whole[1] + _NO_CURVATURE
 
     def merit(*left: Array) -> Array:
         right = [all_rows - these for all_rows, these in zip(whole, left, strict=True)]
-        a, b = (jnp.maximum(side[1] + l2, LEAST_CURVATURE) for side in (left, right))
+        a, b = (jnp.maximum(side[1] + l2, rounding) for side in (left, right))
         is_allowed = (left[2] >= least) & (right[2] >= least)
         if signs is not None:
             is_allowed &= signs * (left[0] * b - right[0] * a) >= 0

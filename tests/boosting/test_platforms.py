@@ -1,0 +1,53 @@
+"""A whole fit in the layouts meant for a GPU equals one in those meant for a CPU."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxgd
+from tests.boosting import reference
+
+X, Y = reference.regression()
+X = reference.with_holes(np.column_stack([X[:, 0], np.floor(2 * X[:, 1]) + 4, X[:, 2]]))
+
+
+def forget():
+    jaxgd.clear_cache()
+    jax.clear_caches()
+
+
+def predictions():
+    small = reference.regressor(categorical_features=[1]).fit(X, Y, reference.uneven_weights())
+    rows, y = reference.regression(150_000)
+    sampled = [reference.fit(rows, y, max_depth=depth).curve for depth in (1, 3)]
+    return small.predict(np.tile(X, (30, 1))), sampled
+
+
+def test_the_layouts_of_a_gpu_on_any_device(monkeypatch):
+    def take_the_default(*inputs, default, **others):
+        taken.append(others)
+        return default(*inputs)
+
+    expected, taken = predictions(), []
+    monkeypatch.setattr(jax.lax, "platform_dependent", take_the_default)
+    forget()
+    try:
+        found = predictions()
+    finally:
+        forget()
+    assert taken
+    assert_allclose(found[0], expected[0], atol=1e-8)
+    assert_allclose(found[1], expected[1], rtol=0.01)
+
+
+@pytest.mark.gpu
+def test_a_gpu_agrees_with_a_cpu_and_with_itself():
+    if jax.default_backend() != "gpu":
+        pytest.skip("no GPU")
+    found, again = predictions(), predictions()
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = predictions()
+    np.testing.assert_equal(found, again)
+    assert_allclose(found[0], expected[0], atol=1e-8)
+    assert_allclose(found[1], expected[1], rtol=0.01)
