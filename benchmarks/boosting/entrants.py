@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from math import inf
 from typing import NamedTuple
 
+import jax
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import jaxgd
@@ -89,6 +90,8 @@ PEERS = {
     "XGBoost": Entrant(with_xgboost),
     "scikit-learn": Entrant(with_sklearn, most_levels=255),
 }
+if jax.default_backend() == "gpu":
+    PEERS["XGBoost, CUDA"] = PEERS["XGBoost"].given(device="cuda")
 
 
 def present(entrants):

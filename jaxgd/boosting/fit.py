@@ -38,7 +38,7 @@ def fit(
         validation: Rows on which to stop early. The model keeps its best round. With
             `keeps_best=False` their loss is only recorded.
         **settings: Those of `BoostingRegressor` that are not about tables or held-out rows, with
-            100 rounds at a rate of 0.1 by default; and `n_classes`; `categories`, a dict from each
+            100 rounds on all columns by default; and `n_classes`; `categories`, a dict from each
             categorical column to its number of levels, which X numbers from 0; `key`; and `dtype`.
 
     >>> import jax, jax.numpy as jnp, jaxgd

@@ -22,6 +22,7 @@ from jaxgd.rows import Data, floats
 
 _MOST_ROUNDS, _USUAL_ROUNDS = 2000, 100  # with early stopping, and without
 _ROWS_TO_SPARE = 1000  # from which some are held out unasked
+_USUAL_SHARE, _ROWS_TO_VARY = 0.5, 100  # of the columns, and from how many rows
 
 
 class _Fitted(Estimator):
@@ -51,7 +52,7 @@ class BoostedModel(_Fitted):
     l2_regularization: float | None = None
     min_samples_leaf: int | None = None
     subsample: float = 1.0
-    max_features: float = 1.0
+    max_features: float | None = None
     max_bins: int = 255
     splits: str = "auto"
     categorical_features: Any = None
@@ -136,17 +137,23 @@ class BoostedModel(_Fitted):
         done = 0 if start is None else int(start.rounds)
         dtype = precision(data) if start is None else start.constant.dtype
         with jax.enable_x64(dtype == np.float64):
-            settings = self._settings(done, stops=validation is not None)
+            settings = self._settings(data, done, stops=validation is not None)
             fit = boosting.fit(*data, start=start, validation=validation, dtype=dtype, **settings)
         self._keep(fit, done)
 
     def _holds_out(self, data: Data) -> bool:
         if self.early_stopping != "auto":
             return bool(self.early_stopping)
-        rows = len(data.y) if data.sample_weight is None else np.count_nonzero(data.sample_weight)
-        return self.n_estimators is None and bool(rows >= _ROWS_TO_SPARE)
+        return self.n_estimators is None and _counted(data) >= _ROWS_TO_SPARE
 
-    def _settings(self, done: int, stops: bool) -> dict[str, Any]:
+    def _column_share(self, data: Data) -> float:
+        """Varied trees generalise better but gain less each, so not if the rounds are given."""
+        if self.max_features is not None:
+            return self.max_features
+        is_free = self.n_estimators is None and self.learner == "tree" and self.max_depth != 1
+        return _USUAL_SHARE if is_free and _counted(data) >= _ROWS_TO_VARY else 1.0
+
+    def _settings(self, data: Data, done: int, stops: bool) -> dict[str, Any]:
         total = self.n_estimators
         if total is None:
             total = max(_MOST_ROUNDS if stops else _USUAL_ROUNDS, done)
@@ -165,6 +172,7 @@ class BoostedModel(_Fitted):
             "n_classes": len(self.classes_) if is_classifier(self) else None,
             "categories": schema.levels(self._kinds),
             "monotonic_cst": signs,
+            "max_features": self._column_share(data),
             "keeps_best": self.early_stopping is not False,
             "key": self._seed,
         }
@@ -211,6 +219,10 @@ class BoostedModel(_Fitted):
         return tags
 
 
+def _counted(data: Data) -> int:
+    return len(data.y) if data.sample_weight is None else int(np.count_nonzero(data.sample_weight))
+
+
 class BoostingRegressor(Regressor, BoostedModel):
     """Gradient boosting of one or more outputs, under any loss.
 
@@ -230,7 +242,8 @@ class BoostingRegressor(Regressor, BoostedModel):
         min_samples_leaf: The least rows with weight in a leaf. By default a hundredth of all,
             from 1 to 20.
         subsample: The share of the rows that each round sees.
-        max_features: The share of the columns that each split chooses from.
+        max_features: The share of the columns that each split chooses from. By default half; but
+            all for stumps, under 100 rows, or if `n_estimators` is given.
         max_bins: For a column's values, from 2 to 255.
         splits: `"auto"` chooses a large table's splits on a sample; `"exact"` on all rows. Leaves
             are always fitted on all rows.
