@@ -11,12 +11,12 @@ import numpy as np
 from jaxgd.boosting.learners.protocol import Encoder
 from jaxgd.rows import floats
 from jaxgd.runtime import cache
-from jaxgd.runtime.padding import THREADS, aligned_zeros
+from jaxgd.runtime.padding import THREADS, aligned_zeros, is_on_cpu
 from jaxgd.runtime.staging import is_tracing
 
 FEW_CELLS = 2**18  # NumPy is through with so many before XLA has compiled
-_BLOCK = 2**20  # cells
-_MOST_ROWS = 2**15  # in a block, which keeps a tree's arrays in the cache
+_CPU_BLOCK = 2**20, 2**15  # cells and rows, which keeps a tree's arrays in the cache
+_GPU_BLOCK = 2**23, 2**18  # each block launches kernels for each tree
 
 
 def features(encoder: Encoder, tables: list[Any], room: int) -> Any:
@@ -41,7 +41,8 @@ def fill(outputs: Any, function: Callable[[Any], Any], X: Any, pads: bool = Fals
     If it `pads`, all blocks have one shape, and are aligned so that JAX need not copy them.
     """
     rows, columns = X.shape
-    size = min(1 << max((_BLOCK // columns).bit_length() - 1, 6), _MOST_ROWS)
+    most_cells, most_rows = _GPU_BLOCK if pads and not is_on_cpu() else _CPU_BLOCK
+    size = min(1 << max((most_cells // columns).bit_length() - 1, 6), most_rows)
     size = min(size, 1 << max((rows - 1).bit_length() + 1 >> 1 << 1, 10))
     is_wide = bool(jax.enable_x64.value) or floats(X, slice(1)).dtype == np.float64
 

@@ -95,10 +95,9 @@ def _descend(
             slope = jnp.where(abs(pull) > 64 * eps * size, -abs(pull - goal), 0)
             tolerance = jnp.where(is_last, 0.1, 64 * eps).astype(start.dtype)
             step = search.turning_points(slope_at, slope, spread[output], np.inf, tolerance)
-            return constant.at[output].add(jnp.where(is_last, 0, sign * step)), (
-                step,
-                -slope / size,
-            )
+            # A slope that is NaN must not spread to all rows, or its own could not be named.
+            move = jnp.where(is_last | jnp.isnan(pull), 0, sign * step)
+            return constant.at[output].add(move), (step, -slope / size)
 
         constant, (steps, pulls) = lax.scan(visit, constant, jnp.arange(len(start), dtype=np.int32))
         is_moving = (pulls > eps**0.5) & (steps > eps**0.5 * jnp.minimum(spread, 1))

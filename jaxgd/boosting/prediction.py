@@ -102,7 +102,7 @@ def total(model: Model, X: Any, first: Any, stop: Any) -> Any:
 
     sums = np.empty((outputs, rows), dtype)
     with jax.enable_x64(dtype == np.float64):
-        members = jax.device_put(_with_room(members))
+        encoder, members = jax.device_put((encoder, _with_room(members)))
         bounds = np.int32(first), np.int32(stop)
         encoding.fill(sums, lambda X: _call(_of_rows, encoder, X, members, *bounds), X, pads=True)
     return sums

@@ -70,7 +70,7 @@ def checked(settings: Settings, rows: int, columns: int) -> tuple[Settings, Any]
 
     # A small table could not be split at all under the rules that suit a large one.
     usual: dict[str, Any] = {
-        "min_samples_leaf": min(max(rows // 100, 1), 20),
+        "min_samples_leaf": min(max(rows // 100, 2), 20) if rows >= 40 else 1,
         "l2_regularization": min(rows // 100, 1),
     }
     filled = settings._replace(**{k: v for k, v in usual.items() if getattr(settings, k) is None})

@@ -240,7 +240,7 @@ class BoostingRegressor(Regressor, BoostedModel):
         l2_regularization: A leaf is shrunk as if it held so many more rows that need no step. By
             default 1, or 0 under 100 rows.
         min_samples_leaf: The least rows with weight in a leaf. By default a hundredth of all,
-            from 1 to 20.
+            from 2 to 20, or 1 under 40 rows.
         subsample: The share of the rows that each round sees.
         max_features: The share of the columns that each split chooses from. By default half; but
             all for stumps, under 100 rows, or if `n_estimators` is given.

@@ -14,6 +14,11 @@ _SLAB = 2**16  # numbers copied at a time, which keeps a transposition in the ca
 _ALONE = 2**22  # numbers that one thread copies
 
 
+def is_on_cpu() -> bool:
+    """Whether new arrays are. Not for use under a trace."""
+    return bool(jax.device_put(False).device.platform == "cpu")
+
+
 def capacity(count: int, least: int) -> int:
     """`count`, rounded up by at most an eighth, or else to about `least`."""
     unit = 1 << max(count.bit_length() - 4, least.bit_length() - 1, 0)

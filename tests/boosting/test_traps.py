@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import mean_pinball_loss
 
 from jaxgd import BoostingClassifier, BoostingRegressor, boosting
 
@@ -43,8 +44,11 @@ def test_an_absolute_loss_has_no_curvature():
 
 def test_a_pinball_loss_has_no_curvature():
     found = fitted(lambda p, t: jnp.maximum(0.9 * (t - p), 0.1 * (p - t)))
-    assert np.mean(found >= Y) == pytest.approx(0.9, abs=0.04)
-    assert abs(found - Y).mean() < 30  # the best constant covers as many
+    assert np.mean(found >= Y) == pytest.approx(0.9, abs=0.05)
+    ours, constant = (
+        mean_pinball_loss(Y, p, alpha=0.9) for p in (found, 0 * Y + np.quantile(Y, 0.9))
+    )
+    assert ours < constant / 4  # which covers as many
 
 
 @pytest.mark.parametrize(

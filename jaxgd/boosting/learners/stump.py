@@ -25,7 +25,7 @@ from jaxgd.boosting.trees.sampling import Sample
 LEAST_ROWS = 2**15
 _SHARE, _LEAST_SAMPLE = 128, 2**12  # one row in so many, but at least so many rows
 _MOST_AGE = 100  # rounds
-_BORNE_OUT = 0.6  # the share of its estimated gain that a stump must deliver
+_BORNE_OUT = 0.9  # the share of its estimated gain that a stump must deliver
 
 
 class Anchor(NamedTuple):

@@ -5,6 +5,7 @@ compilation for a few rows.
 """
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,11 +18,13 @@ from jaxgd.rows import floats
 from jaxgd.runtime.gathering import pick
 from jaxgd.runtime.hashing import SPACING, mix
 from jaxgd.runtime.intake import is_traced
+from jaxgd.runtime.padding import THREADS
 
 MOST_BINS = 255  # beside the one for missing values
 _FEW_BINS = 31  # if no column needs more, the search for splits is eight times shorter
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 2**17, 2**15, 2**22  # from which edges are found
 _FEW_ROWS = 8
+_SHORT_SORT = 2**14  # rows; on fewer, threads only wait for each other
 _LEAST_LEVELS = 64
 
 
@@ -90,8 +93,9 @@ def find(X: Any, weights: Any, most: int, categories: Mapping[int, int]) -> Bins
         sample = jnp.where(counts[:, None], sample, np.nan)
         edges: Any = jax.jit(jax.vmap(_edges, (1, None)), static_argnums=1)(sample, most)
     else:
-        with np.errstate(invalid="ignore"):
-            edges = np.array([_edges(column, most) for column in np.asarray(sample).T])
+        of_column = np.errstate(invalid="ignore")(lambda column: _edges(column, most))
+        with ThreadPoolExecutor(THREADS if len(sample) > _SHORT_SORT else 1) as pool:
+            edges = np.array(list(pool.map(of_column, np.asarray(sample).T)))
         if not categories and np.all(edges[:, _FEW_BINS:] == np.inf):
             most = _FEW_BINS
     width = _FEW_BINS if most <= _FEW_BINS and not categories else MOST_BINS

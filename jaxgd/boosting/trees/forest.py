@@ -94,4 +94,5 @@ class Forest:
             categories.tables(self.bins, binned, flat.order), flat.splits
         )
         values = np.take_along_axis(flat.values, leaves, axis=1)
-        return values.reshape(rounds, outputs, leaves.shape[1]).sum(axis=0)
+        # In order, as the compiled loop adds them, so that a row's score is the same in any batch.
+        return values.reshape(rounds, outputs, leaves.shape[1]).cumsum(axis=0)[-1:].sum(axis=0)

@@ -13,7 +13,7 @@ from jaxgd.linear.data.borrowed import Borrowed
 from jaxgd.linear.data.features import JOINED, SMALL, Dense, Features, rows_in_a_block
 from jaxgd.linear.data.sparse import Sparse
 from jaxgd.runtime.intake import is_sparse
-from jaxgd.runtime.padding import ALIGNMENT, aligned_zeros, capacity, padded
+from jaxgd.runtime.padding import ALIGNMENT, aligned_zeros, capacity, is_on_cpu, padded
 
 MOST_ROWS = MOST_ENTRIES = 2**31 - 2**28
 _LEAST_LENT_ROWS, _LEAST_LENT_NUMBERS = 2**10, 2**22  # then a sixteenth is whole blocks
@@ -34,7 +34,7 @@ def features(matrix: Any, dtype: np.dtype, traced: bool, held: contextlib.ExitSt
         return held.enter_context(disk.opened(matrix, size, dtype))
     is_ready = matrix.dtype == dtype and matrix.flags.c_contiguous and matrix.flags.aligned
     is_large = rows >= _LEAST_LENT_ROWS and _LEAST_LENT_NUMBERS < matrix.size < MOST_ENTRIES
-    if is_ready and is_large and jax.device_put(False).device.platform == "cpu":
+    if is_ready and is_large and is_on_cpu():
         return _borrowed(matrix)
     return Dense(padded(matrix, size, dtype))
 
