@@ -23,6 +23,8 @@ from jaxgd.rows import Data, floats
 _MOST_ROUNDS, _USUAL_ROUNDS = 2000, 100  # with early stopping, and without
 _ROWS_TO_SPARE = 1000  # from which some are held out unasked
 _USUAL_SHARE, _ROWS_TO_VARY = 0.5, 100  # of the columns, and from how many rows
+# For a table too small to show when to stop.
+_CAUTIOUS = {"n_estimators": 200, "max_features": 0.4, "l2_regularization": 5}
 
 
 class _Fitted(Estimator):
@@ -146,17 +148,21 @@ class BoostedModel(_Fitted):
             return bool(self.early_stopping)
         return self.n_estimators is None and _counted(data) >= _ROWS_TO_SPARE
 
-    def _column_share(self, data: Data) -> float:
+    def _defaults(self, data: Data, stops: bool) -> dict[str, Any]:
         """Varied trees generalise better but gain less each, so not if the rounds are given."""
-        if self.max_features is not None:
-            return self.max_features
+        rows, rounds = _counted(data), _MOST_ROUNDS if stops else _USUAL_ROUNDS
         is_free = self.n_estimators is None and self.learner == "tree" and self.max_depth != 1
-        return _USUAL_SHARE if is_free and _counted(data) >= _ROWS_TO_VARY else 1.0
+        if not is_free or rows < _ROWS_TO_VARY:
+            return {"n_estimators": rounds, "max_features": 1.0}
+        if stops or rows >= _ROWS_TO_SPARE:
+            return {"n_estimators": rounds, "max_features": _USUAL_SHARE}
+        return _CAUTIOUS
 
     def _settings(self, data: Data, done: int, stops: bool) -> dict[str, Any]:
-        total = self.n_estimators
-        if total is None:
-            total = max(_MOST_ROUNDS if stops else _USUAL_ROUNDS, done)
+        given = {name: value for name, value in vars(self).items() if name in Settings._fields}
+        given |= {k: v for k, v in self._defaults(data, stops).items() if given[k] is None}
+        total = given["n_estimators"]
+        total = max(total, done) if self.n_estimators is None else total
         if whole(total, "n_estimators") < done:
             raise ValueError(
                 f"n_estimators is {total}, but a warm start has {done} rounds already."
@@ -166,13 +172,12 @@ class BoostedModel(_Fitted):
             signs = dict(
                 zip(schema.places(self, list(signs), "monotonic_cst"), signs.values(), strict=True)
             )
-        return {name: value for name, value in vars(self).items() if name in Settings._fields} | {
+        return given | {
             "n_estimators": total - done,
             "init": self.init if isinstance(self.init, str) else "constant",
             "n_classes": len(self.classes_) if is_classifier(self) else None,
             "categories": schema.levels(self._kinds),
             "monotonic_cst": signs,
-            "max_features": self._column_share(data),
             "keeps_best": self.early_stopping is not False,
             "key": self._seed,
         }
@@ -229,7 +234,7 @@ class BoostingRegressor(Regressor, BoostedModel):
     Args:
         loss: A name or a loss from `jaxgd.losses`, or `loss(prediction, target)` for one row.
         n_estimators: The rounds. By default as many as help, up to 2000, on a table of 1000 rows
-            or more, and otherwise 100.
+            or more. Otherwise 200; but 100 for stumps, other learners, or under 100 rows.
         learning_rate: The share of each round's step that is taken.
         max_depth: Of a tree, from 1 for stumps to 16.
         learner: `"tree"`, `"linear"`, or a `jaxgd.boosting.Learner`.
@@ -238,12 +243,13 @@ class BoostingRegressor(Regressor, BoostedModel):
             `"learner"` takes the first round whole. An estimator is fitted, and boosted from.
         n_outputs: The length of `prediction`, if it does not follow from `y` and the loss.
         l2_regularization: A leaf is shrunk as if it held so many more rows that need no step. By
-            default 1, or 0 under 100 rows.
+            default 1; but 5 with those 200 rounds, and 0 under 100 rows.
         min_samples_leaf: The least rows with weight in a leaf. By default a hundredth of all,
             from 2 to 20, or 1 under 40 rows.
         subsample: The share of the rows that each round sees.
-        max_features: The share of the columns that each split chooses from. By default half; but
-            all for stumps, under 100 rows, or if `n_estimators` is given.
+        max_features: The share of the columns that each split chooses from. By default half, or
+            0.4 with those 200 rounds; but all for stumps, under 100 rows, or if `n_estimators`
+            is given.
         max_bins: For a column's values, from 2 to 255.
         splits: `"auto"` chooses a large table's splits on a sample; `"exact"` on all rows. Leaves
             are always fitted on all rows.
