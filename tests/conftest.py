@@ -15,6 +15,13 @@ def float64():
 
 
 @pytest.fixture
+def on_cpu():
+    """For tests of the CPU's own loops. A GPU's run spare passes, and launch kernels for each."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+@pytest.fixture
 def data_folder():
     if "JAXGD_DATA" not in os.environ:
         pytest.skip("set JAXGD_DATA to the folder of data sets; see docs/benchmarks.md")

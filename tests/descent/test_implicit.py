@@ -214,6 +214,7 @@ def test_what_has_no_derivative():
         jax.grad(lambda c: solve(c, method="pattern").x)(1.0)
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_costs():
     def compiled(transform, maxiter):
         def solve(c):

@@ -96,10 +96,10 @@ def test_robust_losses(loss):
 
 @pytest.mark.parametrize(("f_scale", "rtol"), [(0.07, 0.1), (0.001, 0.2)])
 def test_robust_standard_errors_match_the_scatter_of_many_fits(f_scale, rtol):
-    noisy = 3 * np.exp(-0.8 * TIMES) + 0.05 * RANDOM.standard_t(2, (2000, 60))
-    fits = jax.vmap(lambda y: least_squares(decay, [1, 1, 1], (y,), loss="huber", f_scale=f_scale))(
-        noisy
-    )
+    noisy = 3 * np.exp(-0.8 * TIMES) + 0.05 * np.random.default_rng(0).standard_t(2, (2000, 60))
+    # Near an absolute loss, one fit in a thousand needs more than the default steps.
+    options = {"loss": "huber", "f_scale": f_scale, "maxiter": 10**5}
+    fits = jax.vmap(lambda y: least_squares(decay, [1, 1, 1], (y,), **options))(noisy)
     assert fits.success.all()
     np.testing.assert_allclose(np.mean(fits.stderr**2, 0) ** 0.5, fits.x.std(0), rtol=rtol)
 

@@ -124,6 +124,7 @@ def test_a_callback_under_jit_outlives_the_trace():
     assert [solve(0.0) for solve in solvers * 2] == pytest.approx([2, 5, 2, 5])
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_the_loss_is_traced_once_and_evaluated_nfev_times():
     traces, evaluations = [], []
 

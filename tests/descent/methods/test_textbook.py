@@ -81,6 +81,7 @@ def test_schedule():
         (True, 1e-3, 10**4, 0.79835736250),
     ],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_boston(data_folder, standardise, rate, steps, score):
     table = pd.read_csv(data_folder / "tabular" / "boston.csv").query("MEDV < 50")
     prices = table.pop("MEDV")
