@@ -6,7 +6,7 @@ MOST_ROWS, MOST_COLUMNS, MOST_CELLS, MOST_MODEL_BYTES = 10**9, 10**5, 2**35, 2**
 
 
 def refuse_large_table(X: Any) -> None:
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     sizes = (*shape, shape[0] * shape[1]) if len(shape) == 2 else ()
     limits = {"rows": MOST_ROWS, "columns": MOST_COLUMNS, "cells": MOST_CELLS}
     for size, (name, most) in zip(sizes, limits.items(), strict=False):

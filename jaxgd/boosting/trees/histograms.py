@@ -123,8 +123,8 @@ def in_fixed_point(table: Array, nodes: Array, terms: Array, bins: int, width: i
     copy = jnp.where(nodes < width, lax.iota(np.int32, rows) % copies, copies)
     cells = jnp.arange(columns, dtype=np.int32) * bins + table.T.astype(np.int32)
     places = (copy * size + nodes * (columns * bins))[:, None] + cells
-    sums = jnp.zeros((copies * size, parts.shape[1]), np.int32).at[places]
-    sums = sums.add(parts.astype(np.int32)[:, None], mode="drop", wrap_negative_indices=False)
+    zeros, parts = jnp.zeros((copies * size, parts.shape[1]), np.int32), parts.astype(np.int32)
+    sums = zeros.at[places].add(parts[:, None], mode="drop", wrap_negative_indices=False)
     sums = sums.reshape(copies, width, columns, bins, 2, -1).sum(axis=0).astype(terms.dtype)
     sums = (sums[..., 0, :] + sums[..., 1, :] / fineness) * unit + 0 * total  # keeps a NaN
     return sums.transpose(2, 3, 1, 0)
