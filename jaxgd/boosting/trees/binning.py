@@ -56,7 +56,7 @@ class Bins:
                 X.T,
                 self.edges,
                 cpu=lambda *columns: lax.map(lambda pair: _searched(*pair), columns),
-                default=jax.vmap(_searched),
+                default=_compared,
             )
         codes, starts = X[:, np.array(self.categorical, int)], xp.asarray(self.starts)
         is_known = (codes >= 0) & (codes < xp.diff(starts) - 1)
@@ -75,9 +75,14 @@ def _searched(column: Array, edges: Array) -> Array:
     return jnp.asarray(reached, np.uint8)
 
 
+def _compared(columns: Any, edges: Any) -> Any:
+    """With every edge. A GPU does so in one kernel, where lookups would store their places."""
+    return (edges[:, None] <= columns[..., None]).sum(axis=2, dtype=np.uint8)
+
+
 def _looked_up(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
     if len(X) <= _FEW_ROWS:
-        return (edges[:, None] <= X.T[..., None]).sum(axis=2, dtype=np.uint8)
+        return _compared(X.T, edges)
     bins = [np.searchsorted(*pair, "right") for pair in zip(edges, X.T, strict=True)]
     return np.array(bins, np.uint8) * ~np.isnan(X.T)
 

@@ -16,7 +16,7 @@ _SIDE_BY_SIDE = 16  # XLA gives a scatter one core, but spreads this many over a
 _BLOCK = 2**17  # rows; within so few, float32 sums stay accurate and the inputs stay in the cache
 _RUN = 2**12  # the same for a group's sum, whose terms all meet in one place
 _STAGE = 16  # bins
-_MOST_COPIES, _COPIED_CELLS = 256, 2**19  # a GPU's additions queue where they meet
+_LANES = 32  # of a GPU's warp, which should seldom add to the same place
 
 
 def stacked(slopes: Array, curvatures: Array, counts: Array) -> Array:
@@ -111,23 +111,21 @@ def in_fixed_point(table: Array, nodes: Array, terms: Array, bins: int, width: i
     """
     (columns, rows), nodes = table.shape, nodes.astype(np.int32)
     terms = jnp.where(nodes[:, None] < width, terms[:, :3], 0)
+    nodes, copies = nodes % width, max(_LANES // width, 1) if bins <= 256 else 1
     total = abs(terms).sum(axis=0)
     unit = jnp.ldexp(jnp.ones_like(total), jnp.maximum(jnp.frexp(total)[1], -90) - 30)
     fineness = 2.0 ** (31 - rows.bit_length())
     coarse = jnp.round(terms / unit)
     parts = jnp.concatenate([coarse, jnp.round((terms / unit - coarse) * fineness)], axis=1)
 
-    # Threads that run together work on different columns and copies.
-    size = width * columns * bins
-    copies = min(max(min(_COPIED_CELLS, table.size // 4) // size, 1), _MOST_COPIES)
-    copy = jnp.where(nodes < width, lax.iota(np.int32, rows) % copies, copies)
-    cells = jnp.arange(columns, dtype=np.int32) * bins + table.T.astype(np.int32)
-    places = (copy * size + nodes * (columns * bins))[:, None] + cells
-    zeros, parts = jnp.zeros((copies * size, parts.shape[1]), np.int32), parts.astype(np.int32)
-    sums = zeros.at[places].add(parts[:, None], mode="drop", wrap_negative_indices=False)
-    sums = sums.reshape(copies, width, columns, bins, 2, -1).sum(axis=0).astype(terms.dtype)
+    copy = lax.iota(np.int32, rows) % copies
+    cells = jnp.arange(columns, dtype=np.int32)[:, None] * bins + table.astype(np.int32)
+    places = (cells * width + nodes) * copies + copy
+    sums = jnp.zeros((columns * bins * width * copies, parts.shape[1]), np.int32)
+    sums = sums.at[places].add(parts.astype(np.int32), mode="promise_in_bounds")
+    sums = sums.reshape(columns, bins, width, copies, 2, -1).sum(axis=3).astype(terms.dtype)
     sums = (sums[..., 0, :] + sums[..., 1, :] / fineness) * unit + 0 * total  # keeps a NaN
-    return sums.transpose(2, 3, 1, 0)
+    return sums.transpose(1, 3, 0, 2)
 
 
 def _scatter(places: Array, terms: Array, size: int) -> Array:

@@ -4,7 +4,6 @@ A tree's splits lie in a heap: the root is node 1, and the children of node i ar
 node without a split sends all its rows left. A row's position counts from the left of its level.
 """
 
-import functools
 from typing import Any
 
 import jax
@@ -30,11 +29,10 @@ def leaves(table: Array, splits: Split) -> Array:
         root = jax.tree.map(lambda part: part[1], splits)
         return goes_right(entry(table, root.column), root).astype(np.uint8)
 
-    step = jax.jit(functools.partial(descend, table, splits))  # traced once for both platforms
-    root = at_the_root(splits, table.shape[1])
-    walk = functools.partial(lax.fori_loop, np.int32(0), np.int32(depth), step)
-    # Unrolled, it is one kernel on a GPU.
-    return lax.platform_dependent(root, cpu=walk, default=functools.partial(walk, unroll=True))
+    def step(level: Array, positions: Array) -> Array:
+        return descend(table, splits, level, positions)
+
+    return lax.fori_loop(np.int32(0), np.int32(depth), step, at_the_root(splits, table.shape[1]))
 
 
 def descend(table: Array, splits: Split, level: Array, positions: Array) -> Array:

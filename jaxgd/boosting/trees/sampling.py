@@ -59,9 +59,4 @@ def draw(table: Array, aim: Aim, drawn: int) -> Sample:
     places = firsts + lax.iota(np.int32, drawn)
     own = claims(sweeping.chosen(places))
     factors = jnp.where(own > 0, totals / own, 0)
-    cells = lax.platform_dependent(
-        table,
-        cpu=lambda table: lax.map(lambda column: pick(column, places), table),
-        default=sweeping.chosen(places),
-    )
-    return Sample(places, factors, cells)
+    return Sample(places, factors, lax.map(lambda column: pick(column, places), table))
