@@ -21,7 +21,9 @@ def predictions():
     small = reference.regressor(categorical_features=[1]).fit(X, Y, reference.uneven_weights())
     rows, y = reference.regression(150_000)
     sampled = [reference.fit(rows, y, max_depth=depth).curve for depth in (1, 3)]
-    return small.predict(np.tile(X, (30, 1))), sampled
+    stumps = reference.regressor(max_depth=1, n_estimators=70).fit(X, np.column_stack([Y, -(Y**2)]))
+    many = np.tile(X, (30, 1))
+    return np.column_stack([small.predict(many), stumps.predict(many)]), sampled
 
 
 def test_the_layouts_of_a_gpu_on_any_device(monkeypatch):

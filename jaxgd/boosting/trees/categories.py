@@ -50,10 +50,14 @@ def table(bins: Bins, binned: Binned, order: Any) -> Array:
     return binned.bins.at[np.array(bins.categorical)].set(pick(order, binned.levels))
 
 
-def tables(bins: Bins, binned: Binned, orders: np.ndarray) -> np.ndarray:
-    """`table` for each of many trees, in NumPy."""
-    each = np.broadcast_to(binned.bins, (len(orders), *binned.bins.shape))
-    if bins.categorical:
-        each = each.copy()
-        each[:, bins.categorical] = orders[:, binned.levels]
-    return each
+def cells(bins: Bins, binned: Binned, orders: Any, columns: Any) -> Any:
+    """The entries of many trees' `table`s in (trees, rows) `columns`. In NumPy if those are."""
+    xp = columns.__array_namespace__()
+    trees, rows = (xp.arange(count, dtype=np.int32) for count in columns.shape)
+    found = binned.bins[columns, rows]
+    if not bins.categorical:
+        return found
+    owner = np.full(len(binned.bins), -1, np.int32)
+    owner[list(bins.categorical)] = range(len(bins.categorical))
+    owner = pick(owner, columns)
+    return xp.where(owner < 0, found, orders[trees[:, None], binned.levels[owner, rows]])

@@ -1,5 +1,6 @@
 """What many trees predict together."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from jaxgd.boosting.trees import categories, routing
 from jaxgd.boosting.trees.binning import Binned, Bins
 from jaxgd.boosting.trees.splits import Split
 from jaxgd.runtime.gathering import entry, pick
+
+_MOST_WALKS, _MOST_ROUNDS = 2**23, 32  # that a GPU takes at once; a walk is a row down a tree
 
 
 class Tree(NamedTuple):
@@ -32,20 +35,13 @@ class Forest:
 
     def total(self, binned: Binned, trees: Tree, first: Any, stop: Any) -> Any:
         if isinstance(binned.bins, np.ndarray):
-            return self._of_few_rows(binned, jax.tree.map(lambda part: part[first:stop], trees))
-        outputs, size = trees.values.shape[1:]
-        if size == 2:
-            return self._of_stumps(binned, trees, first, stop)
-
-        def predict(tree: Tree) -> Array:
-            table = categories.table(self.bins, binned, tree.order)
-            return pick(tree.values, routing.leaves(table, tree.splits))
-
-        def add(round: Array, scores: Array) -> Array:
-            return scores + lax.map(predict, jax.tree.map(lambda part: entry(part, round), trees))
-
-        zeros = jnp.zeros((outputs, binned.bins.shape[1]), trees.values.dtype)
-        return lax.fori_loop(first, stop, add, zeros)
+            values = self._values(binned, jax.tree.map(lambda part: part[first:stop], trees))
+            # In order, as compiled loops add them, so that a row's score is the same in any batch.
+            return values.cumsum(axis=0)[-1:].sum(axis=0)
+        on_a_cpu = self._of_stumps if trees.values.shape[2] == 2 else self._one_by_one
+        return lax.platform_dependent(
+            binned, trees, first, stop, cpu=on_a_cpu, default=self._side_by_side
+        )
 
     def importances(self, trees: Tree) -> np.ndarray:
         column, gain = (np.ravel(part) for part in (trees.splits.column, trees.splits.gain))
@@ -82,17 +78,43 @@ class Forest:
         """However many they are, they come to one lookup for each column."""
         by_bin, by_level = self.shapes(stumps, first, stop)
         look_up = jax.vmap(pick, (0, None))
-        scores = jnp.zeros((len(by_bin), binned.bins.shape[1]), by_bin.dtype)
-        pairs = by_bin.swapaxes(0, 1), binned.bins
+        scores, pairs = _zeros(binned, stumps), (by_bin.swapaxes(0, 1), binned.bins)
         scores = lax.scan(lambda total, pair: (total + look_up(*pair), None), scores, pairs)[0]
         return scores + look_up(by_level, binned.levels).sum(axis=1) if self.bins.room else scores
 
-    def _of_few_rows(self, binned: Binned, trees: Tree) -> np.ndarray:
-        rounds, outputs, _ = trees.values.shape
+    def _one_by_one(self, binned: Binned, trees: Tree, first: Any, stop: Any) -> Array:
+        def predict(tree: Tree) -> Array:
+            table = categories.table(self.bins, binned, tree.order)
+            return pick(tree.values, routing.leaves(table, tree.splits))
+
+        def add(round: Array, scores: Array) -> Array:
+            return scores + lax.map(predict, jax.tree.map(lambda part: entry(part, round), trees))
+
+        return lax.fori_loop(first, stop, add, _zeros(binned, trees))
+
+    def _side_by_side(self, binned: Binned, trees: Tree, first: Any, stop: Any) -> Array:
+        """For a GPU, which would spend its time launching kernels for each tree."""
+        zeros = _zeros(binned, trees)
+        count = min(_MOST_WALKS // max(zeros.size, 1) + 1, _MOST_ROUNDS)
+
+        def add(turn: Array, scores: Array) -> Array:
+            rounds = first + turn * count + jnp.arange(count, dtype=np.int32)
+            some = jax.tree.map(lambda part: part.take(rounds, axis=0, mode="clip"), trees)
+            values = jnp.where((rounds < stop)[:, None, None], self._values(binned, some), 0)
+            return lax.scan(lambda total, more: (total + more, None), scores, values, unroll=True)[
+                0
+            ]
+
+        return lax.fori_loop(0, (stop - first + count - 1) // count, add, zeros)
+
+    def _values(self, binned: Binned, trees: Tree) -> Any:
+        """(rounds, outputs, rows): the value of each row's leaf. In NumPy if the inputs are."""
+        (rounds, outputs, _), rows = trees.values.shape, binned.bins.shape[1]
         flat = jax.tree.map(lambda part: part.reshape(rounds * outputs, part.shape[2]), trees)
-        leaves = routing.leaves_of_many(
-            categories.tables(self.bins, binned, flat.order), flat.splits
-        )
-        values = np.take_along_axis(flat.values, leaves, axis=1)
-        # In order, as the compiled loop adds them, so that a row's score is the same in any batch.
-        return values.reshape(rounds, outputs, leaves.shape[1]).cumsum(axis=0)[-1:].sum(axis=0)
+        read = functools.partial(categories.cells, self.bins, binned, flat.order)
+        leaves = routing.leaves_of_many(read, flat.splits, rows)
+        return flat.values[np.arange(len(leaves))[:, None], leaves].reshape(rounds, outputs, rows)
+
+
+def _zeros(binned: Binned, trees: Tree) -> Array:
+    return jnp.zeros((trees.values.shape[1], binned.bins.shape[1]), trees.values.dtype)

@@ -4,6 +4,7 @@ A tree's splits lie in a heap: the root is node 1, and the children of node i ar
 node without a split sends all its rows left. A row's position counts from the left of its level.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -68,13 +69,16 @@ def by_row(table: Array, splits: Split, width: Array, positions: Array) -> Array
     return 2 * positions + goes_right(bins, split).astype(positions.dtype)
 
 
-def leaves_of_many(tables: np.ndarray, splits: Split) -> np.ndarray:
-    """(trees, rows), in NumPy, from (trees, columns, rows) tables and (trees, nodes) splits."""
-    trees, size = splits.column.shape
-    tree, row = np.arange(trees)[:, None], np.arange(tables.shape[2])
-    nodes = np.ones((trees, len(row)), np.intp)
+def leaves_of_many(read: Callable[[Any], Any], splits: Split, rows: int) -> Any:
+    """(trees, rows), from (trees, nodes) splits, and in NumPy if they are.
+
+    `read` gives the bins in (trees, rows) columns.
+    """
+    (trees, size), xp = splits.column.shape, splits.column.__array_namespace__()
+    heaps = size * xp.arange(trees, dtype=np.int32)[:, None]
+    nodes = xp.ones((trees, rows), np.int32)
     for _ in range(size.bit_length() - 1):
-        places = tree * size + nodes
-        split = Split(*(part.take(places) for part in splits))
-        nodes = 2 * nodes + goes_right(tables[tree, split.column, row], split)
+        places = heaps + nodes
+        split = Split(*(pick(part.ravel(), places) for part in splits))
+        nodes = 2 * nodes + goes_right(read(split.column), split)
     return nodes - size
