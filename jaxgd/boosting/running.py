@@ -25,7 +25,7 @@ def at_once(problem: Problem, start: Start, count: int, bar: Bar | None) -> tupl
 
 
 def in_slices(problem: Problem, start: Start, bar: Bar | None) -> tuple[State, Log]:
-    begin, advance = (cache.jitted(f, problem, {}) for f in (_begin, _advance))
+    begin, advance = (cache.jitted(f, problem) for f in (_begin, _advance))
     begin.compile_beside(advance, (problem, start), np.int32(0))
     (state,), logs = begin.run((problem, start)), []
 

@@ -16,7 +16,7 @@ from jaxgd.descent.residuals import Jacobian
 from jaxgd.descent.result import Result, Status
 from jaxgd.descent.stopping import Limits
 from jaxgd.descent.vectors import flatten, unflatten
-from jaxgd.runtime import compiler, one_kernel, survey
+from jaxgd.runtime import one_kernel, survey
 from jaxgd.runtime.looping import batchable, in_batches
 from jaxgd.runtime.program import Program
 from jaxgd.runtime.progress import Bar
@@ -64,15 +64,14 @@ class Solver:
         jaxprs = [evaluation.jaxpr, *in_a_step]
         self.loss_work = sum(map(survey.work, jaxprs))
         self.work = self.loss_work + _PASSES_OVER_X * objective.size
-        options = compiler.quick_options(jaxprs, self.work)
         self.calls_the_host = any(map(survey.calls_the_host, jaxprs))
         self.work += _WORK_OF_A_CALLBACK * self.calls_the_host
         self.joins_lanes = any(map(survey.names_an_axis, jaxprs))
         largest = _ONE_KERNEL_SIZE.get(structure.method, one_kernel.LIBRARY_SIZE - 1)
         self.is_small = objective.size <= largest and all(map(one_kernel.fits, jaxprs))
 
-        self.start = jax.jit(self._whole(self._start), compiler_options=options)
-        self.slice = jax.jit(self._whole(self._slice), donate_argnums=1, compiler_options=options)
+        self.start = jax.jit(self._whole(self._start))
+        self.slice = jax.jit(self._whole(self._slice), donate_argnums=1)
         self.extras = jax.jit(self._extras)
         self.run_traced = jax.jit(self._run_traced, static_argnums=1)
         self.run_many = jax.jit(self._run_many)

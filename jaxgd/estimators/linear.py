@@ -152,7 +152,7 @@ class LinearModel(Estimator):
         }
 
     def _check(self, fit: Fit, data: Data) -> None:
-        is_finite = all(np.isfinite(part).all() for part in fit.model)
+        is_finite = all(np.isfinite(np.asarray(part)).all() for part in fit.model)
         if fit.success and is_finite:
             return
         tables.require_finite(self, data.X)

@@ -42,11 +42,6 @@ class Plan:
     is_traced: bool
 
     @property
-    def is_brief(self) -> bool:
-        """Whether compiling will take longer than running."""
-        return self.work <= SMALL
-
-    @property
     def first_slice(self) -> int:
         return max(4 * SMALL // self.work, 1) * (1 if self.solver == "sgd" else 8)
 

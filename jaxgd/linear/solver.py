@@ -14,13 +14,12 @@ from jaxgd.descent.result import Status
 from jaxgd.descent.stopping import RUNNING
 from jaxgd.descent.vectors import scalar, select
 from jaxgd.linear import assembly, frame, record, stages, verdict
-from jaxgd.linear.data.sparse import Sparse
 from jaxgd.linear.model import Fit, Memory
 from jaxgd.linear.objective import Figures
 from jaxgd.linear.preparation import Setup, prepare
 from jaxgd.linear.problem import Problem
 from jaxgd.linear.stages import Stage
-from jaxgd.runtime import cache, compiler
+from jaxgd.runtime import cache
 from jaxgd.runtime.looping import without_derivatives
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.slices import run_in_slices
@@ -42,9 +41,7 @@ def solve(problem: Problem, bar: Bar | None) -> Fit:
 
 
 def _solve_directly(problem: Problem, bar: Bar | None) -> Fit:
-    options = compiler.options_for_brief_steps(isinstance(problem.table.features, Sparse))
-    options = options if problem.plan.is_brief else {}
-    start, resume = (cache.jitted(fun, problem, options) for fun in (_start, _slice))
+    start, resume = (cache.jitted(fun, problem) for fun in (_start, _slice))
     start.compile_beside(resume, problem, np.int32(0))
     setup, run = start.run(problem)
     fit: Any = None

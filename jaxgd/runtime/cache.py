@@ -1,21 +1,19 @@
 """The one compile cache. Its keys are programs without data, so it keeps no data alive."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 from jaxgd.runtime.program import Program
 from jaxgd.runtime.staging import Function, is_tracing, stage, trace
 
-Compiled = TypeVar("Compiled")
-
 CAPACITY = 64
 
 
-def compiled(
+def compiled[Compiled](
     build: Callable[[Any], Compiled], structure: Any, programs: Iterable[Program]
 ) -> Compiled:
     """`build(structure)`, remembered unless one of the `programs` in it holds on to something."""
@@ -28,10 +26,10 @@ class Jitted:
     """`jit(fun)`, for inputs of one structure."""
 
     def __init__(self, key: tuple[Any, ...]) -> None:
-        fun, options, _ = key
+        fun, _ = key
         # A new wrapper, so that JAX forgets what it compiled when this cache does.
         wrapper = functools.wraps(fun)(lambda *inputs: fun(*inputs))
-        self.run = jax.jit(wrapper, compiler_options=dict(options))
+        self.run = jax.jit(wrapper)
         self.shapes: set[Any] = set()
 
     def compile_beside(self, then: "Jitted", given: Any, *rest: Any) -> None:
@@ -45,15 +43,15 @@ class Jitted:
             self.shapes.add(shapes)
 
 
-def jitted(fun: Callable[..., Any], inputs: Any, options: Mapping[str, Any]) -> Jitted:
-    """`inputs` may hold a `Function`, and `options` are for XLA."""
+def jitted(fun: Callable[..., Any], inputs: Any) -> Jitted:
+    """`inputs` may hold a `Function`."""
     nodes = jax.tree.leaves(inputs, is_leaf=lambda node: isinstance(node, Function))
     programs = [node.program for node in nodes if isinstance(node, Function)]
-    return compiled(Jitted, (fun, tuple(options.items()), jax.tree.structure(inputs)), programs)
+    return compiled(Jitted, (fun, jax.tree.structure(inputs)), programs)
 
 
 def call(fun: Callable[..., Any], *inputs: Any) -> Any:
-    return jitted(fun, inputs, {}).run(*inputs)
+    return jitted(fun, inputs).run(*inputs)
 
 
 def call_compiled(fun: Callable[..., Any], point: Any, change: Any) -> Any:

@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-
-State = TypeVar("State")
 
 _STEPS_PER_CHECK = 8
 _TINY_STEP = 300  # numbers read
@@ -16,7 +14,7 @@ _CHEAP_STEP = 10**8  # numbers read; above this a GPU's step takes far longer th
 _SHARED_MATRIX = 2**15  # numbers; from here on a CPU gains by reading it once for all lanes
 
 
-def repeat(
+def repeat[State](
     running: Callable[[State], Any], step: Callable[[State], State], state: State, work: int
 ) -> State:
     """A `while_loop` whose `step` leaves the state as it is once `running` is false.
@@ -34,7 +32,7 @@ def repeat(
     )
 
 
-def repeat_in_groups(
+def repeat_in_groups[State](
     running: Callable[[State], Any], step: Callable[[State], State], state: State
 ) -> State:
     def group(state: State) -> State:
@@ -43,7 +41,7 @@ def repeat_in_groups(
     return lax.while_loop(running, group, state)
 
 
-def in_turns(
+def in_turns[State](
     first: Callable[[State], State],
     second: Callable[[State], State],
     second_is_due: Any,
@@ -66,7 +64,7 @@ def in_turns(
     )
 
 
-def when(condition: Any, change: Callable[..., State], state: State, *inputs: Any) -> State:
+def when[State](condition: Any, change: Callable[..., State], state: State, *inputs: Any) -> State:
     """`change(state, *inputs)` if `condition`, else `state`.
 
     A CPU skips the work. An accelerator would wait for the host to branch, so it does the work

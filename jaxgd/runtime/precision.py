@@ -14,7 +14,7 @@ _USUAL = (lax.Precision.DEFAULT, lax.Precision.DEFAULT)
 def in_full(multiply: Callable[..., Array], a: Any, b: Any) -> Array:
     """`multiply(a, b, precision=...)`, never in a GPU's three-digit TF32.
 
-    A CPU always works in full, and jax 0.12 takes a path several times slower if told to.
+    A CPU always works in full, and takes a path several times slower if told to.
     """
     usual, full = (functools.partial(multiply, precision=p) for p in (_USUAL, FULL))
     if a.dtype == b.dtype == np.float64:

@@ -180,10 +180,7 @@ class _Stager:
                 program.while_loop, *blocks, params["cond_nconsts"], params["body_nconsts"]
             )
         if name == "scan":
-            if "ft_in" in params:  # from jax 0.11
-                shared, carried, _ = map(len, params["ft_in"].unpack())
-            else:
-                shared, carried = params["num_consts"], params["num_carry"]
+            shared, carried, _ = map(len, params["ft_in"].unpack())
             options = tuple((key, params[key]) for key in ("length", "reverse", "unroll"))
             return rebuilt(program.scan, self.block(params["jaxpr"]), shared, carried, options)
         return None

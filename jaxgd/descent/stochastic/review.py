@@ -71,7 +71,7 @@ def take(evaluate: Any, walk: Walk, batches: Batches) -> Walk:
         evaluate, x = shared
         return None, evaluate(x, batch)[0]
 
-    # One scan for both points is five times slower on single rows, from jax 0.12.
+    # One scan for both points is five times slower on single rows.
     zeros = [jnp.zeros_like(extra) for extra in walk.at_x.extras]
     sums, at_x = batches.scan(everything, (evaluate, walk.x), zeros)
     _, at_x0 = batches.scan(loss_alone, (evaluate, walk.x0), None)

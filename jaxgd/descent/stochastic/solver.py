@@ -17,7 +17,7 @@ from jaxgd.descent.stochastic.loop import TRAINING, Plan
 from jaxgd.descent.stochastic.passes import Batches, Job, Rows
 from jaxgd.descent.stochastic.review import REVIEW
 from jaxgd.descent.stochastic.step import Operands, Step
-from jaxgd.runtime import cache, compiler, one_kernel, survey
+from jaxgd.runtime import cache, one_kernel, survey
 from jaxgd.runtime.looping import batchable, without_derivatives
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.slices import run_in_slices
@@ -66,12 +66,9 @@ class Solver:
 
         self.fresh, self.read_history = jax.jit(self._fresh), jax.jit(self._read_history)
         self.start_review = jax.jit(functools.partial(review.start, aux=step.aux))
-        jit = functools.partial(
-            jax.jit, compiler_options=compiler.quick_options([jaxpr], self.work)
-        )
-        self.slice = {job: jit(functools.partial(self._slice, job)) for job in self.functions}
-        self.take = {job: jit(functools.partial(self._take, job)) for job in self.functions}
-        self.close = {job: jit(functools.partial(_close, job)) for job in self.functions}
+        self.slice = {job: jax.jit(functools.partial(self._slice, job)) for job in self.functions}
+        self.take = {job: jax.jit(functools.partial(self._take, job)) for job in self.functions}
+        self.close = {job: jax.jit(functools.partial(_close, job)) for job in self.functions}
         self.run_traced = jax.jit(self._run_traced, static_argnums=1)
 
     def start(self, inputs: Inputs) -> loop.State:
