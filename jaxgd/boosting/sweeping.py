@@ -17,7 +17,7 @@ from jaxgd.runtime.gathering import pick
 
 Rows = Callable[..., Array]  # `rows(array, axis=-1)` takes some rows of an array
 
-_BLOCK = 2**16
+_BLOCK = 2**18  # rows; with fewer, waking the threads for each kernel outweighs its work
 
 
 def every(array: Array, axis: int = -1) -> Array:

@@ -19,7 +19,7 @@ def forget():
 
 def predictions():
     small = reference.regressor(categorical_features=[1]).fit(X, Y, reference.uneven_weights())
-    rows, y = reference.regression(150_000)
+    rows, y = reference.regression(300_000)
     sampled = [reference.fit(rows, y, max_depth=depth).curve for depth in (1, 3)]
     stumps = reference.regressor(max_depth=1, n_estimators=70).fit(X, np.column_stack([Y, -(Y**2)]))
     many = np.tile(X, (30, 1))

@@ -14,7 +14,8 @@ from jaxgd.runtime.gathering import entry, with_entry
 
 _SIDE_BY_SIDE = 16  # XLA gives a scatter one core, but spreads this many over all of them
 _BLOCK = 2**17  # rows; within so few, float32 sums stay accurate and the inputs stay in the cache
-_RUN = 2**12  # the same for a group's sum, whose terms all meet in one place
+_ROWS_TO_A_CELL = 32  # in a block, or copying its histograms would outweigh filling them
+_RUN = 2**12  # rows to a block of a group's sum, whose terms all meet in one place
 _STAGE = 16  # bins
 _LANES = 32  # of a GPU's warp, which should seldom add to the same place
 
@@ -79,7 +80,8 @@ def by_column(table: Array, nodes: Array, terms: Array, bins: int, width: int) -
     """For a CPU: a scatter for each column, whose sums fit in the cache."""
     columns, rows = table.shape
     turns = -(-columns // _SIDE_BY_SIDE)
-    together, block = -(-columns // turns), sweeping.block_of(rows, _BLOCK)
+    together = -(-columns // turns)
+    block = sweeping.block_of(rows, max(_BLOCK, _ROWS_TO_A_CELL * bins * width))
     stride = width + 1  # odd, which also spreads the bins of one node over the cache
     small = np.uint16 if bins * stride <= 2**16 else np.int32
 
@@ -95,7 +97,9 @@ def by_column(table: Array, nodes: Array, terms: Array, bins: int, width: int) -
         # With the columns as data, a turn's kernels are alike, and are compiled once.
         numbers = list(np.arange(turns * together, dtype=np.int32).reshape(turns, together).T)
         found = lax.map(lambda numbers: jnp.stack([*map(jax.jit(of_column), numbers)]), numbers)
-        return found.reshape(-1, bins, stride, 4)[:columns, :, :width, :3].transpose(1, 3, 0, 2)
+        found = found.reshape(-1, bins, stride, 4)[:columns, :, :width]
+        # A term at a time is twice as fast as one transposition.
+        return jnp.stack([found[..., term].swapaxes(0, 1) for term in range(3)], axis=1)
 
     if block == rows:
         return of_block(jnp.int32(0))
