@@ -15,7 +15,7 @@ from jaxgd.runtime.padding import THREADS, aligned_zeros, is_on_cpu
 from jaxgd.runtime.staging import is_tracing
 
 FEW_CELLS = 2**18  # NumPy is through with so many before XLA has compiled
-_CPU_BLOCK = 2**20, 2**15  # cells and rows, which keeps a tree's arrays in the cache
+_CPU_BLOCK = 2**19, 2**15  # cells and rows, which keeps a tree's arrays in the cache
 _GPU_BLOCK = 2**23, 2**18  # enough to outweigh launching the kernels
 
 

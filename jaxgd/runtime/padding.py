@@ -1,6 +1,7 @@
 """Pad arrays to a few sizes, so that tables of about one size share a compiled program."""
 
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 ALIGNMENT = 64  # bytes; JAX takes an array so aligned without copying it
-THREADS = 4
+THREADS = min(os.cpu_count() or 1, 4)  # each holds memory of its own
 _SLAB = 2**16  # numbers copied at a time, which keeps a transposition in the cache
 _ALONE = 2**22  # numbers that one thread copies
 
