@@ -129,15 +129,15 @@ def test_a_word_where_numbers_were_fitted():
     "X",
     [
         *(table(TIMES.dt.as_unit(unit)) for unit in ("s", "ns")),
-        table(np.datetime64("2024-01-01", "ns") + STEPS),
+        table(np.datetime64("2024-01-01") + STEPS.astype("m8[ns]")),
         table(TIMES - TIMES[40]),
         table(TIMES.dt.tz_convert("Europe/Berlin")),
         table([datetime.date(1500, 1, 1) + datetime.timedelta(int(step)) for step in STEPS]),
         table([datetime.time(9, step) for step in STEPS]),
         table([datetime.time(9, step) for step in STEPS], pl),
-        table(np.datetime64("1969-12-01") + STEPS, pl),
+        table(np.datetime64("1969-12-01") + STEPS.astype("m8[D]"), pl),
         table(STEPS.astype("m8[ms]"), pl),
-        (np.datetime64("2020-01") + STEPS)[:, None],
+        (np.datetime64("2020-01") + STEPS.astype("m8[M]"))[:, None],
         [[moment.to_pydatetime()] for moment in TIMES],
     ],
     ids=[
@@ -240,7 +240,7 @@ def test_many_distinct_times_are_binned_as_their_numbers_are():
 
 
 def test_more_distinct_times_than_are_remembered_keep_their_order():
-    times = np.datetime64("2024-01-01", "ns") + np.arange(60_000)
+    times = np.datetime64("2024-01-01", "ns") + np.arange(60_000).astype("m8[ns]")
     model = reference.regressor().fit(table(times), np.arange(60_000.0))
     assert np.all(np.diff(model.encode(table(times))[:, 0]) >= 0)
     assert len(np.unique(model.encode(table(times)))) > 1000

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -107,9 +108,8 @@ def test_categories_in_any_form(form):
 
 
 def test_tables_backed_by_arrow():
-    arrow = pytest.importorskip("pyarrow")
     expected = fitted(CODED, categorical_features=[1])
-    assert_array_equal(fitted(arrow.table(MIXED)), expected)
+    assert_array_equal(fitted(pa.table(MIXED)), expected)
     assert_array_equal(
         fitted(pd.DataFrame(MIXED).convert_dtypes(dtype_backend="pyarrow")), expected
     )

@@ -35,7 +35,7 @@ def test_weights_beyond_float32_with_float32_features(unit):
 def test_class_weights_are_those_of_scikit_learn(class_weight, weights):
     labels = np.where(np.arange(500) % 3, "ham", LABELS)
     model = LinearClassifier(class_weight=class_weight).fit(X, labels, weights)
-    peer = LogisticRegression(C=np.inf, class_weight=class_weight, tol=1e-10)
+    peer = LogisticRegression(alpha=0, class_weight=class_weight, tol=1e-10)
     assert_allclose(parameters(model), parameters(peer.fit(X, labels, weights)), atol=1e-5)
 
 

@@ -70,7 +70,7 @@ def test_logistic_regression(data_folder, name, target, solver):
     table, labels = read(data_folder, name, target)
     table, alpha = pd.get_dummies(table), 1e-3
     X, y = table.to_numpy(float), np.unique(labels, return_inverse=True)[1]
-    peer = LogisticRegression(C=1 / (alpha * len(y)), solver="newton-cholesky", tol=1e-10).fit(X, y)
+    peer = LogisticRegression(alpha=alpha * len(y), solver="newton-cholesky", tol=1e-10).fit(X, y)
     model = LinearClassifier(solver=solver, alpha=alpha, random_state=0).fit(table, labels)
     found, least = (
         objective(parameters(m), reference.log_loss, X, y, alpha) for m in (model, peer)

@@ -52,7 +52,7 @@ def test_logistic_regression(solver, case):
         y = np.zeros(ROWS, int)
         y[RARE], X[RARE] = 1, X[RARE] + 1
     model = LinearClassifier(solver=solver, random_state=0).fit(X, y)
-    peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    peer = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12).fit(X, y)
     found, least = (objective(parameters(m), reference.log_loss, X, y) for m in (model, peer))
     assert found == pytest.approx(least, rel=GAP[solver])
 
@@ -80,7 +80,7 @@ def test_a_hessian_whose_first_sample_has_no_weight(solver):
     weights = np.zeros(ROWS)
     weights[600:1000] = 1
     model = LinearClassifier(solver=solver, random_state=0).fit(X, y, weights)
-    best = LogisticRegression(C=np.inf, tol=1e-10).fit(X[600:1000], y[600:1000])
+    best = LogisticRegression(alpha=0, tol=1e-10).fit(X[600:1000], y[600:1000])
     assert_allclose(model.coef_, best.coef_, atol=max(10 * reference.ERROR[solver], 1e-3))
 
 

@@ -51,7 +51,7 @@ def test_a_missing_value_counts_as_the_mean():
 def test_a_classifier_reaches_logistic_regression():
     X, y = reference.classification()
     model = reference.classifier(learner="linear", learning_rate=1, l2_regularization=0).fit(X, y)
-    expected = LogisticRegression(C=1e12, tol=1e-12).fit(X, y).predict_proba(X)
+    expected = LogisticRegression(alpha=1e-12, tol=1e-12).fit(X, y).predict_proba(X)
     assert_allclose(model.predict_proba(X), expected, atol=1e-6)
 
 
