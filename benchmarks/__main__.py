@@ -107,7 +107,7 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a trial: few problems and few peers")
     parser.add_argument("--brief", action="store_true", help="all problems, timed briefly")
-    parser.add_argument("--gpu", action="store_true", help="the problems published for a GPU")
+    parser.add_argument("--gpu", action="store_true", help="only problems that suit a GPU")
     parser.add_argument("--only", default="", metavar="TEXT", help="problems with TEXT in the name")
     parser.add_argument(
         "--section",
