@@ -43,24 +43,6 @@ QUICK = QUICK_ONLY | {  # a name counts in every section that has it
     "Styblinski-Tang, 256 starts",
     *boosting.QUICK,
 }
-ON_A_GPU = {  # large problems, and a small one of each face to show where a GPU does not pay
-    "one solve": {"Rosenbrock", "denoising, large", "neural network"},
-    "many solves": {"2000 logistic fits"},
-    "many fits": {"10,000 decays"},
-    "linear models": {
-        "batch, logistic, 50 steps",
-        "auto, logistic, to 0.1%, float32",
-        "auto, squared, to 0.1%, float32",
-    },
-    "boosting fits": {
-        "stumps, squared",
-        "stumps, logistic",
-        "trees, logistic",
-        "trees, logistic, exact, fewer rounds",
-    },
-    "boosting shapes": {"10^4 rows, logistic", "depth 10, logistic, fewer rounds"},
-    "boosting prediction": {"stumps, squared", "trees, logistic"},
-}
 
 
 def sections(pace, repeats):
@@ -107,7 +89,6 @@ def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a trial: few problems and few peers")
     parser.add_argument("--brief", action="store_true", help="all problems, timed briefly")
-    parser.add_argument("--gpu", action="store_true", help="only problems that suit a GPU")
     parser.add_argument("--only", default="", metavar="TEXT", help="problems with TEXT in the name")
     parser.add_argument(
         "--section",
@@ -126,8 +107,6 @@ def main():
     def chosen(title, makers):
         if not any(text.lower() in title for text in options.section or [""]):
             return {}
-        if options.gpu:
-            makers = {name: makers[name] for name in makers if name in ON_A_GPU.get(title, ())}
         return {
             name: make
             for name, make in makers.items()
