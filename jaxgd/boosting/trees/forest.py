@@ -101,9 +101,8 @@ class Forest:
             rounds = first + turn * count + jnp.arange(count, dtype=np.int32)
             some = jax.tree.map(lambda part: part.take(rounds, axis=0, mode="clip"), trees)
             values = jnp.where((rounds < stop)[:, None, None], self._values(binned, some), 0)
-            return lax.scan(lambda total, more: (total + more, None), scores, values, unroll=True)[
-                0
-            ]
+            scores, _ = lax.scan(lambda sums, new: (sums + new, None), scores, values, unroll=True)
+            return scores
 
         return lax.fori_loop(0, (stop - first + count - 1) // count, add, zeros)
 
