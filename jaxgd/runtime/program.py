@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 from jax import lax
+from jax.sharding import NamedSharding
 
 from jaxgd.runtime import precision
 
@@ -70,12 +71,20 @@ class Program(NamedTuple):
 
 
 def bind(_: Values, inputs: Values, primitive: Any, params: Fixed, context: Any) -> Values:
-    apply = functools.partial(primitive.bind, **primitive.get_bind_params(params.value))
-    with context.manager:
+    mesh = jax.sharding.get_abstract_mesh()  # of this call, not of the one that was traced
+    settings = {name: _on(mesh, value) for name, value in params.value.items()}
+    apply = functools.partial(primitive.bind, **primitive.get_bind_params(settings))
+    with context.manager, jax.sharding.use_abstract_mesh(mesh):
         if primitive.name == "dot_general" and params.value["precision"] == precision.FULL:
             return [precision.in_full(apply, *inputs)]
         outputs = apply(*inputs)
     return outputs if primitive.multiple_results else [outputs]
+
+
+def _on(mesh: Any, setting: Any) -> Any:
+    if isinstance(setting, NamedSharding) and setting.mesh != mesh and not any(setting.spec):
+        return NamedSharding(mesh, setting.spec)
+    return setting
 
 
 def barrier(_: Values, inputs: Values) -> Values:
