@@ -53,7 +53,7 @@ def joined[Tree](parts: Sequence[Tree], mesh: Mesh | None, axis: int = 0) -> Tre
 def on_each(fun: Callable[..., Any], outputs: Any = SAME) -> Callable[..., Any]:
     """`fun`, run by each device on its part of any inputs that were `joined`.
 
-    `outputs` says, for the tree that it returns, which are the `SAME` and which lie `along` an axis.
+    `outputs` says which of its results are the `SAME`, and which lie `along` an axis.
     """
 
     @functools.wraps(fun)

@@ -31,6 +31,6 @@ def run_in_slices(
             began = time.perf_counter()
             running = advance(np.int32(passes))
             seconds = max(time.perf_counter() - began, 1e-6)
-            # Entering the loop may copy large buffers. Slices must outgrow that, not shrink from it.
+            # Entering the loop may copy large buffers. Slices must outgrow that, not shrink.
             overhead = min(overhead, seconds)
             passes = min(math.ceil(passes * (_SECONDS + 2 * overhead) / seconds), most)
