@@ -1,0 +1,46 @@
+"""What one step of each program may cost an H100. `python -m tests.h100` shows what it does."""
+
+from typing import NamedTuple
+
+STEPS_PER_CHECK = 8
+WORTH_A_BRANCH = 10**8  # numbers; a pass over fewer takes less time than a wait for the host
+SHARE_OF_OPTAX = 0.5  # of the kernels in a step of L-BFGS
+GROWTH = 1.1  # XLA fuses a little differently at each size
+
+
+class Budget(NamedTuple):
+    kernels: int
+    waits: int = 0  # for the host, with the loop's own check; a cheap step has none to itself
+
+
+STEPS = {
+    "lbfgs": Budget(60),
+    "lbfgs-bounds": Budget(60),
+    "lbfgs-large": Budget(65, waits=1),
+    "bfgs": Budget(50),
+    "gd": Budget(40),
+    "gd-rate": Budget(30),
+    "adam": Budget(30),
+    "proximal": Budget(50),
+    "pattern": Budget(60),
+    "newton": Budget(120, waits=4),
+    "least-squares": Budget(500),
+    "least-squares-wide": Budget(300),
+    "stochastic": Budget(20),
+    "linear-auto": Budget(150, waits=3),
+    "linear-auto-large": Budget(150, waits=4),
+    "linear-auto-classes": Budget(150, waits=4),
+    "linear-batch": Budget(70),
+    "linear-batch-classes": Budget(70),
+    "linear-batch-large": Budget(70, waits=1),
+    "linear-sgd": Budget(20),
+    "linear-sgd-classes": Budget(20),
+    "stumps": Budget(80),
+    "stumps-exact": Budget(80),
+    "stumps-large": Budget(80, waits=1),
+    "trees": Budget(300, waits=2),
+    "trees-large": Budget(300, waits=3),
+    "trees-exact": Budget(300, waits=3),
+}
+
+PREDICTION = Budget(40, waits=2)  # of the whole program
