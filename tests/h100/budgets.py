@@ -16,6 +16,7 @@ class Budget(NamedTuple):
 STEPS = {
     "lbfgs": Budget(60),
     "lbfgs-bounds": Budget(60),
+    "lbfgs-classes": Budget(65),
     "lbfgs-large": Budget(65, waits=1),
     "bfgs": Budget(50),
     "gd": Budget(40),

@@ -85,7 +85,8 @@ def large(case):
 CASES = {
     "lbfgs": minimize(),
     "lbfgs-bounds": minimize(bounds=(-1, 1)),
-    "lbfgs-large": Case(minimize_softmax, "Descent.step", LARGE, "int32"),
+    "lbfgs-classes": Case(minimize_softmax, "Descent.step", labels="int32"),
+    "lbfgs-large": large(minimize()),
     "bfgs": minimize()._replace(shape=(64, 8)),
     "gd": minimize(method="gd"),
     "gd-rate": minimize(method="gd", learning_rate=0.1),

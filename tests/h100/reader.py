@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 _FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "add-dependency"}
+_LIBRARY_PRODUCT = r'custom_call_target="(__cublas\$(gemm|lt)|__cudnn\$conv)'
 _COMPUTATION = re.compile(r"^(ENTRY )?%(\S+) \(.*?\{\n(.*?)^\}", re.M | re.S)
 _INSTRUCTION = re.compile(r"^ +(?:ROOT )?%(\S+) = (.*?) ([a-z][a-z0-9-]*)\((.*)$", re.M)
 _LOCATION = re.compile(r"^(\d+) \{file_name_id=(\d+) function_name_id=(\d+) line=(\d+)", re.M)
@@ -178,8 +179,7 @@ class Program:
         for operations in self._computations.values():
             shapes = {operation.name: operation.shape for operation in operations}
             for operation in operations:
-                is_library = operation.attribute(r'custom_call_target="(__cublas|__cudnn\$conv)')
-                if operation.kind != "dot" and not is_library:
+                if operation.kind != "dot" and not operation.attribute(_LIBRARY_PRODUCT):
                     continue
                 is_float32 = shapes[operation.attribute(r"%([^,)]+)")].startswith("f32")
                 is_full = operation.attribute(r"(?i)operand_precision\W+(highest\W+highest)")
