@@ -3,7 +3,6 @@
 A JAX peer maps `(loss, target, x0, data)` to an `End`. It gives up after `steps` steps.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,13 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-import optimistix
 import scipy.optimize
 from jax import lax
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore", DeprecationWarning)
-    import jaxopt
+from benchmarks.lazy import Module
+
+jaxopt, optimistix = Module("jaxopt"), Module("optimistix")
 
 MOST_STEPS = 3000
 LARGEST_DENSE = 200  # parameters, for methods that keep a whole Hessian

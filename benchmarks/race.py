@@ -23,6 +23,7 @@ class Stepped(NamedTuple):
 
     with_steps: Callable  # steps -> entrant
     at_least: Any = 1  # one number, or one for each lane
+    at_most: int = LONGEST
 
 
 class Pace(NamedTuple):
@@ -79,12 +80,12 @@ def batchings(solvers):
     return {f"{name}, {way}": ways[way](solve) for name, solve in solvers.items() for way in ways}
 
 
-def fewest_steps(arrives, at_least):
+def fewest_steps(arrives, at_least, at_most=LONGEST):
     """Lengthen the stride until `arrives(steps)`, then bisect. Lanes are searched together."""
     high, stride = at_least, 1
     low = high - 1
-    while (late := ~(arrived := arrives(high)) & (high < LONGEST)).any():
-        low, high = np.where(late, high, low), np.minimum(high + late * stride, LONGEST)
+    while (late := ~(arrived := arrives(high)) & (high < at_most)).any():
+        low, high = np.where(late, high, low), np.minimum(high + late * stride, at_most)
         stride *= 2
     low = np.where(arrived, low, high - 1)
     while (high - low > 1).any():
@@ -105,7 +106,7 @@ def settle(entrant, reached):
     if reached(score).all():
         return at_least, (run, cold, score)
     compiling = max(cold - timing.once(run)[0], 0)
-    steps = fewest_steps(lambda steps: reached(entrant.with_steps(steps)()), at_least)
+    steps = fewest_steps(lambda n: reached(entrant.with_steps(n)()), at_least, entrant.at_most)
     run, running, score = first_call(entrant.with_steps(steps))
     return steps, (run, compiling + running, score)
 

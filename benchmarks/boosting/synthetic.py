@@ -34,16 +34,21 @@ def _load(source):
     return Task(loss, X[train], y[train], X[rows:], y[rows:])
 
 
-def _signal(rows, columns, random):
-    """X, and a function of it with variance 1, of which about a third needs interactions."""
-    X = random.standard_normal((rows, columns), np.float32)
-    X[:, 1::2] = 0.8 * X[:, 1::2] + 0.6 * X[:, :-1:2]  # correlated in pairs
+def signal_of(X, random):
+    """A function of X with variance 1, of which about a third needs interactions."""
+    xp, columns = X.__array_namespace__(), X.shape[1]
     a, b, c, d, e, f, g, h = X[:, :8].T
     slopes = random.normal(size=columns) / np.sqrt(1 + np.arange(columns))
     signal = X @ np.float32(slopes / np.linalg.norm(slopes))
-    signal += np.sin(2 * a) + abs(b) + 0.4 * c**2 + (d > 0.5)
-    signal += 0.7 * a * e + np.tanh(f) * (g > 0) + 0.7 * np.sin(c * h)
-    return X, (signal - signal.mean()) / signal.std()
+    signal += xp.sin(2 * a) + abs(b) + 0.4 * c**2 + (d > 0.5)
+    signal += 0.7 * a * e + xp.tanh(f) * (g > 0) + 0.7 * xp.sin(c * h)
+    return (signal - signal.mean()) / signal.std()
+
+
+def _signal(rows, columns, random):
+    X = random.standard_normal((rows, columns), np.float32)
+    X[:, 1::2] = 0.8 * X[:, 1::2] + 0.6 * X[:, :-1:2]  # correlated in pairs
+    return X, signal_of(X, random)
 
 
 def regression(rows, columns, random):

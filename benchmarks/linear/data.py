@@ -19,13 +19,18 @@ def blocks(X):
     return (slice(first, first + size) for first in range(0, len(X), size))
 
 
+def chain(features):
+    """The matrix that correlates independent columns with their neighbours."""
+    # A chain spreads the eigenvalues. One shared factor leaves just two, which is too easy.
+    columns = np.arange(features)
+    return np.float32(np.linalg.cholesky(CORRELATION ** abs(columns - columns[:, None])).T)
+
+
 def synthetic(rows, features, loss, correlated=False):
     """X and y in float32, with about as much noise as signal."""
     random = np.random.default_rng(0)
     coef = np.float32(random.normal(size=features) / features**0.5)
-    # A chain spreads the eigenvalues. One shared factor leaves just two, which is too easy.
-    columns = np.arange(features)
-    mixing = np.float32(np.linalg.cholesky(CORRELATION ** abs(columns - columns[:, None])).T)
+    mixing = chain(features)
     X, y = np.empty((rows, features), np.float32), np.empty(rows, np.float32)
     for block in blocks(X):
         drawn = random.standard_normal(X[block].shape, np.float32)

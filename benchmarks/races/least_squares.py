@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import lineax
 import numpy as np
-import optimistix
 import scipy.optimize
 
 import jaxgd
 from benchmarks import nist, peers, problems, race
+from benchmarks.lazy import Module
+
+lineax = Module("lineax")
 
 ERROR = 1e-6  # relative, in any parameter
 SAMPLE = 50  # of many fits, those that SciPy is timed on
@@ -21,7 +22,10 @@ SCIPY = {
     "SciPy trf": {"method": "trf"},
     "SciPy trf, scaled": {"method": "trf", "x_scale": "jac"},
 }
-OPTIMISTIX = {"optimistix": lineax.QR(), "optimistix Cholesky": lineax.Normal(lineax.Cholesky())}
+OPTIMISTIX = {
+    "optimistix": lambda: lineax.QR(),
+    "optimistix Cholesky": lambda: lineax.Normal(lineax.Cholesky()),
+}
 
 
 class Fit(NamedTuple):
@@ -77,13 +81,13 @@ def with_jaxgd(residuals, start, data, solution, **options):
     return error(jaxgd.least_squares(residuals, start, data, **options).x, solution)
 
 
-def with_optimistix(linear_solver, residuals, start, data, solution):
+def with_optimistix(linear_solver, residuals, start, data, solution, allowed=ERROR):
     solver = peers.optimistix_solver(
-        optimistix.LevenbergMarquardt,
-        lambda b, _: error(b, solution) <= ERROR,
-        linear_solver=linear_solver,
+        peers.optimistix.LevenbergMarquardt,
+        lambda b, _: error(b, solution) <= allowed,
+        linear_solver=linear_solver(),
     )
-    end = optimistix.least_squares(
+    end = peers.optimistix.least_squares(
         lambda b, data: residuals(b, *data), solver, start, data, max_steps=1000, throw=False
     )
     return error(end.value, solution)

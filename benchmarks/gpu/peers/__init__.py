@@ -1,0 +1,1 @@
+"""The peers, each at its best."""
