@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxgd.losses.catalog import DOMAINS
+from jaxgd.runtime import processes
+from jaxgd.runtime.dealing import sliceable
 from jaxgd.runtime.intake import as_array, is_mapped, is_real, is_sparse, is_traced
 
 
@@ -40,7 +43,8 @@ class Columns:
 
 def as_table(X: Any) -> Any:
     """An array, unless X is in a form whose point is not to be one."""
-    return X if is_sparse(X) or isinstance(X, Columns) or is_mapped(X) else as_array(X, "X")
+    is_kept = is_sparse(X) or isinstance(X, Columns) or is_mapped(X)
+    return X if is_kept else sliceable(as_array(X, "X"), "X")
 
 
 def floats(X: Any, rows: Any = slice(None)) -> Any:
@@ -54,7 +58,7 @@ def floats(X: Any, rows: Any = slice(None)) -> Any:
 def arrays(data: Data) -> Data:
     X = as_table(data.X)
     y, weights, offset = (
-        None if a is None else as_array(a, name)
+        None if a is None else sliceable(as_array(a, name), name)
         for a, name in zip(data[1:], Data._fields[1:], strict=True)
     )
     if X.ndim != 2 or not all(X.shape):
@@ -73,6 +77,15 @@ def arrays(data: Data) -> Data:
             or array.ndim > (1 if name == "sample_weight" else 2)
         ):
             raise ValueError(f"X has {X.shape[0]} rows, but {name} has shape {array.shape}.")
+    processes.require_equal(
+        {
+            "number of columns": X.shape[1],
+            "kind of X": "sparse" if is_sparse(X) else "dense",
+            "shape of a target": np.shape(converted.y)[1:],
+            "use of sample_weight": weights is not None,
+            "use of offset": offset is not None,
+        }
+    )
     return converted
 
 
@@ -88,7 +101,7 @@ def checked(
         is_label = (y >= 0) & (y < classes) & (y == y // 1)
         checks = [("y", y, is_label, f"a whole number from 0 to {classes - 1}")]
     if weights is None:
-        weights = np.ones(count, dtype)
+        weights = (jnp if isinstance(X, jax.Array) else np).ones(count, dtype)
     else:
         checks.append(
             (
@@ -115,11 +128,20 @@ def checked(
                 f"{name} must be {demand}, but is {array[tuple(place)]} in row {where}."
             )
     if data.sample_weight is not None:
-        if not is_traced(weights.max()) and not weights.any():
+        heaviest = max(processes.gathered(weights.max()))
+        if not is_traced(heaviest) and not heaviest:
             raise ValueError("sample_weight is zero for all rows: there is nothing to fit.")
-        weights = weights / weights.max()
-        weights = weights / weights.mean()
+        weights = weights / heaviest
+        weights = weights / overall_mean(weights)
     return Data(X, y, weights, offset), valid
+
+
+def overall_mean(values: Any) -> Any:
+    """Over the rows of all processes."""
+    if processes.count() == 1:
+        return values.mean()
+    means, counts = zip(*processes.gathered((float(values.mean()), len(values))), strict=True)
+    return float(np.average(means, weights=counts))
 
 
 def shifted(scores: Any, offset: Any) -> Any:

@@ -23,7 +23,7 @@ def features(encoder: Encoder, tables: list[Any], room: int) -> Any:
     """Of the rows of all `tables`, and padded to `room` rows."""
     if is_tracing(encoder) or any(isinstance(X, jax.Array) for X in tables):
         return cache.call(_joined, encoder, [floats(X) for X in tables], np.empty((room, 0)))
-    examples = encoder.encode(floats(tables[0], slice(1)))
+    examples = encoder.encode(np.zeros((1, tables[0].shape[1]), np.float32))
     whole, first = jax.tree.map(lambda a: aligned_zeros((len(a), room), a.dtype), examples), 0
     for X in tables:
         place = jax.tree.map(lambda a, first=first, X=X: a[:, first : first + X.shape[0]], whole)
@@ -57,7 +57,8 @@ def fill(outputs: Any, function: Callable[[Any], Any], X: Any, pads: bool = Fals
         for output, result in zip(*map(jax.tree.leaves, (outputs, results)), strict=True):
             output[..., first : first + count] = np.asarray(result)[..., :count]
 
-    one(0)  # alone, so that it is compiled only once
+    if rows:
+        one(0)  # alone, so that it is compiled only once
     if rows > size:
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(one, range(size, rows, size)))

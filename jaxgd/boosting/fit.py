@@ -10,11 +10,17 @@ import numpy as np
 
 from jaxgd.boosting import faults, running
 from jaxgd.boosting.model import Fit, Model
-from jaxgd.boosting.problem import pose
+from jaxgd.boosting.problem import Posed, pose
 from jaxgd.boosting.settings import Settings
 from jaxgd.rows import Data
+from jaxgd.runtime import devices, memory, processes
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.staging import is_tracing
+
+_IF_TOO_LARGE = (
+    "Pass X as a NumPy array, of which a device keeps only a byte to a cell; share its rows with "
+    "devices='all'; or lower max_depth."
+)
 
 
 def fit(
@@ -48,10 +54,14 @@ def fit(
     >>> print(jax.vmap(last_loss)(jnp.array([0.5, 1.0])))
     [0.125 0.   ]
     """
-    chosen = Settings(**settings)
-    problem, first, model, valid = pose(
-        Data(X, y, sample_weight, offset), validation, start, chosen
-    )
+    chosen, data = Settings(**settings), Data(X, y, sample_weight, offset)
+    mesh = devices.mesh(chosen.devices)
+    with memory.advising(_IF_TOO_LARGE), processes.together(mesh):
+        return _boost(pose(data, validation, start, chosen, mesh), start, chosen)
+
+
+def _boost(posed: Posed, start: Model | None, chosen: Settings) -> Fit:
+    problem, first, model, layout, valid = posed
     bar = Bar() if chosen.progress else None
     if is_tracing(problem, first):
         state, log = running.at_once(problem, first, chosen.n_estimators, bar)
@@ -61,7 +71,7 @@ def fit(
     else:
         state, log = running.in_slices(problem, first, bar)
         if not state.watch.is_finite:
-            raise faults.not_finite(problem, state, np.shape(y)[0])
+            raise faults.not_finite(problem, state, layout)
         kept = state.origin.constant, state.watch.best_round, state.origin.pace.length
         constant, rounds, stride = jax.tree.map(np.array, kept)
         success, count = np.True_, rounds - problem.schedule.first
@@ -72,7 +82,8 @@ def fit(
     model = dataclasses.replace(
         model, constant=constant, members=members, rounds=rounds, stride=stride
     )
-    return Fit(model, log.losses[:, 0], None if validation is None else log.losses[:, 1], success)
+    held_out = None if problem.objective.validation is None else log.losses[:, 1]
+    return Fit(model, log.losses[:, 0], held_out, success)
 
 
 def _joined(count: Any, earlier: Any, later: Any) -> Any:

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxgd.boosting.sweeping import Rows
 from jaxgd.losses.derivatives import RowLoss
+from jaxgd.runtime import across
 from jaxgd.runtime.gathering import entry
 
 
@@ -61,4 +62,5 @@ def weigh(weights: Array, values: Any) -> Array:
 
 
 def mean(weights: Array, values: Any) -> Array:
-    return weigh(weights, values).sum(axis=-1) / weights.sum()
+    total, weight = across.total((weigh(weights, values).sum(axis=-1), weights.sum()))
+    return total / weight

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxgd.boosting import search
 from jaxgd.boosting.objective import Objective, mean, weigh
 from jaxgd.boosting.steps import Pace
+from jaxgd.runtime import across, hashing
 
 _MOST_SWEEPS = 30
 _SINGLES = 5  # rows whose own targets are tried as the constant
@@ -45,7 +46,9 @@ def find(
     is_curved = (curvature > 0) & (is_logit | (flat <= _RARE * slope))
     slope, curvature = jnp.where(slope > 0, slope, 1), jnp.where(is_curved, curvature, 1)
     length = jnp.where(is_curved, slope / curvature, jnp.where(reach > 0, reach, spread))
-    return Origin(constant, slope, curvature, Pace(is_curved, length, 0 * length))
+    return Origin(
+        constant, slope, curvature, Pace(is_curved, length, 0 * length, jnp.zeros_like(is_curved))
+    )
 
 
 def _candidates(objective: Objective, offsets: Array) -> tuple[Array, Array]:
@@ -60,13 +63,27 @@ def _candidates(objective: Objective, offsets: Array) -> tuple[Array, Array]:
     targets = targets if len(targets) == outputs else targets[:1]
     gaps, average = targets - offsets, mean(weights, targets)
     centre = mean(weights, gaps)
-    # An outlier may have carried off the mean.
-    stretches = weights.reshape(-1, len(weights) // 64)[:_SINGLES]
-    rows = jnp.argmax(stretches, axis=1) + stretches.shape[1] * np.arange(_SINGLES)
     logarithm = jnp.log(average / mean(weights, jnp.exp(offsets)))
     spread = mean(weights, abs(gaps - centre[:, None]))
-    candidates = jnp.concatenate([jnp.stack([centre, 0 * centre, logarithm]), gaps[:, rows].T])
+    candidates = jnp.concatenate(
+        [jnp.stack([centre, 0 * centre, logarithm]), _singles(gaps, weights)]
+    )
     return candidates, jnp.where(spread > 0, spread, 1)
+
+
+def _singles(gaps: Array, weights: Array) -> Array:
+    """Those of a few rows, as an outlier may have carried off the mean.
+
+    They are picked by a hash of their values, so that it does not matter where a row lies.
+    """
+
+    def single(number: Array) -> Array:
+        bits = lax.bitcast_convert_type(gaps.astype(np.float32), np.uint32)
+        lots = jnp.where(weights > 0, hashing.mix(bits + hashing.branch(np.uint32(0), number)), 0)
+        wins = lots == across.largest(lots.max(axis=1))[:, None]
+        return across.largest(jnp.where(wins, gaps, -np.inf).max(axis=1))
+
+    return lax.map(single, np.arange(_SINGLES, dtype=np.int32))
 
 
 def _descend(
@@ -85,12 +102,12 @@ def _descend(
             scores = offsets + constant[:, None]
             slopes = weigh(weights, objective.slopes_after(scores, output, 0))
             counted = jnp.where(is_last & (slopes >= 0), 0, weights)
-            pull, size = jnp.where(counted > 0, slopes, 0).sum(), abs(slopes).sum()
+            pull, size = across.total((jnp.where(counted > 0, slopes, 0).sum(), abs(slopes).sum()))
             goal, sign = is_last * _HALF * pull, -jnp.sign(pull)
 
             def slope_at(step: Array) -> Array:
                 after = objective.slopes_after(scores, output, sign * step)
-                return sign * (weigh(counted, after).sum() - goal)
+                return sign * (across.total(weigh(counted, after).sum()) - goal)
 
             slope = jnp.where(abs(pull) > 64 * eps * size, -abs(pull - goal), 0)
             tolerance = jnp.where(is_last, 0.1, 64 * eps).astype(start.dtype)

@@ -1,15 +1,18 @@
 """From the user's data and settings to the problem that the loop solves."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
+from jax.tree_util import Partial
 
 from jaxgd.boosting import encoding, limits, prediction, settings, task
+from jaxgd.boosting.layout import Layout
 from jaxgd.boosting.learners import linear, stump
-from jaxgd.boosting.learners.plain import Ensemble, Learner, PlainLearner
+from jaxgd.boosting.learners.plain import Ensemble, PlainLearner
 from jaxgd.boosting.learners.protocol import Encoder, Fitter
 from jaxgd.boosting.learners.tree import TreeLearner
 from jaxgd.boosting.model import Model
@@ -19,23 +22,34 @@ from jaxgd.boosting.settings import Settings, is_all
 from jaxgd.boosting.trees import binning
 from jaxgd.boosting.trees.forest import Forest
 from jaxgd.boosting.trees.splits import Rules
-from jaxgd.rows import Data, arrays, checked
-from jaxgd.runtime import hashing
+from jaxgd.rows import Data, arrays, checked, overall_mean
+from jaxgd.runtime import devices, hashing, processes
+from jaxgd.runtime.dealing import Shares
 from jaxgd.runtime.intake import as_seed, is_sparse
-from jaxgd.runtime.padding import capacity, padded
 from jaxgd.runtime.staging import is_tracing
 
-_LEAST_ROWS = 2**11  # of padding, which costs less than the search of a tree's histograms
 _NODE_BYTES = 16
 _MOST_ROOM, _ROOM_BYTES = 128, 2**22
 
 
+class Posed(NamedTuple):
+    problem: Problem
+    start: Start
+    model: Model  # without its members
+    layout: Layout
+    is_valid: Any  # whether the traced inputs passed their checks
+
+
 def pose(
-    data: Data, validation: Data | None, earlier: Model | None, given: Settings
-) -> tuple[Problem, Start, Model, Any]:
-    """The problem, where it starts, a model that lacks its members, and whether all is valid."""
+    data: Data, validation: Data | None, earlier: Model | None, given: Settings, mesh: Mesh | None
+) -> Posed:
     is_shared = validation is not None and validation.X is data.X and validation.y is data.y
     is_shared = is_shared and validation is not None and validation.offset is data.offset
+    uses = {
+        "use of validation rows": (validation is not None, is_shared),
+        "use of start": not earlier,
+    }
+    processes.require_equal(processes.plain(given) | uses)
     limits.refuse_large_table(data.X)
     parts = [arrays(part) for part in (data, validation) if part is not None]
     parts = [p._replace(X=p.X.tocsr()) if is_sparse(p.X) else p for p in parts]
@@ -43,8 +57,8 @@ def pose(
     if parts[-1].X.shape[1] != X.shape[1] or parts[-1].y.shape[1:] != y.shape[1:]:
         raise ValueError("The validation rows must have the columns of X and y.")
     weighed = parts[0].sample_weight
-    counted = X.shape[0] if weighed is None or is_tracing(weighed) else np.count_nonzero(weighed)
-    chosen, valid = settings.checked(given, int(counted), X.shape[1])
+    counted = X.shape[0] if weighed is None or is_tracing(weighed) else (weighed != 0).sum()
+    chosen, valid = settings.checked(given, sum(processes.gathered(int(counted))), X.shape[1])
     dtype = np.dtype(jax.dtypes.canonicalize_dtype(chosen.dtype or float))
     job = task.read(chosen, y.shape[1:], dtype)
     outputs = job.loss.shape[0] if job.loss.shape else 1
@@ -55,24 +69,18 @@ def pose(
         parts[place], is_sound = checked(part, job.domain, chosen.n_classes, job.shape, dtype)
         valid &= is_sound
     tables = parts[:1] if is_shared else parts
-    room = capacity(sum(part.X.shape[0] for part in tables), _LEAST_ROWS)
+    layout = Layout(mesh, [Shares.of(part.X.shape[0], mesh) for part in tables])
+    column = functools.partial(layout.column, dtype=dtype)
 
-    def column(pieces: list[Any], first: int = 0) -> Any:
-        """One array over all the rows, in which `pieces` begin at row `first`."""
-        pieces = [np.zeros(first, dtype), *pieces] if first else pieces
-        xp = jnp if any(isinstance(piece, jax.Array) for piece in pieces) else np
-        return padded(xp.concatenate(pieces) if pieces[1:] else pieces[0], room, dtype)
+    def only(table: int, weights: Any) -> Any:
+        return column([weights if i == table else _zeros(p.y) for i, p in enumerate(tables)])
 
     weights = parts[0].sample_weight
     if weighed is not None:
-        weights = weights * (weights > 0).mean()
-    held = (
-        None
-        if validation is None
-        else column([parts[1].sample_weight], 0 if is_shared else X.shape[0])
-    )
+        weights = weights * overall_mean(weights > 0)
+    held = None if validation is None else only(len(tables) - 1, parts[1].sample_weight)
     objective = Objective(
-        job.loss, column([p.y for p in tables]), column([weights]), held, chosen.n_classes
+        job.loss, column([p.y for p in tables]), only(0, weights), held, chosen.n_classes
     )
 
     is_softmax = job.link == "logit" and chosen.n_classes is not None and outputs > 1
@@ -86,25 +94,33 @@ def pose(
         constant = earlier.constant.astype(dtype)
         so_far = column([prediction.total(earlier, p.X, 0, earlier.rounds).T for p in tables])
     offsets = [
-        np.zeros((len(p.y), outputs), dtype) if p.offset is None else p.offset.reshape(-1, outputs)
-        for p in tables
+        _zeros(p.y, outputs) if p.offset is None else p.offset.reshape(-1, outputs) for p in tables
     ]
     is_sought = np.bool_(earlier is None and chosen.init != "zero")
     start = Start(
         column(offsets), so_far, constant, is_sought, (earlier or model).stride.astype(dtype)
     )
 
+    encode = functools.partial(encoding.features, encoder, room=layout.room)
     problem = Problem(
         objective,
         encoder,
-        encoding.features(encoder, [part.X for part in tables], room),
-        _learner(chosen, room, X.shape[1], dtype),
+        layout.each(encode, [part.X for part in tables], axis=1),
+        _learner(chosen, layout, X.shape[1], dtype),
         _schedule(chosen, earlier, validation is not None and chosen.keeps_best, dtype),
         is_newton=chosen.step == "newton",
         is_logit=job.link == "logit",
         room=min(_ROOM_BYTES // member_bytes + 1, _MOST_ROOM),
     )
-    return problem, start, model, valid
+    if mesh is not None:
+        devices.require_a_direct_call(is_tracing(problem, start))
+        problem, start = devices.unplaced((problem, start))
+    return Posed(problem, start, model, layout, valid)
+
+
+def _zeros(y: Any, *shape: int) -> Any:
+    """For each row, and where `y` is."""
+    return (jnp if isinstance(y, jax.Array) else np).zeros((len(y), *shape), np.float32)
 
 
 def _member_bytes(chosen: Settings, columns: int) -> int:
@@ -119,12 +135,13 @@ def _encoder(chosen: Settings, X: Any, weights: Any, dtype: np.dtype) -> Encoder
     return Ensemble(_predictor(chosen.learner), dtype)
 
 
-def _learner(chosen: Settings, rows: int, columns: int, dtype: np.dtype) -> Fitter:
+def _learner(chosen: Settings, layout: Layout, columns: int, dtype: np.dtype) -> Fitter:
+    if chosen.learner == "linear":
+        return PlainLearner(Partial(linear.regress, chosen.l2_regularization.astype(dtype)))
     if chosen.learner != "tree":
-        learner, l2 = chosen.learner, jnp.asarray(chosen.l2_regularization, dtype)
-        if learner == "linear":
-            learner = Learner(functools.partial(linear.fit, l2), linear.predict)
-        return PlainLearner.of(learner, rows, columns, dtype)
+        if layout.mesh is not None:
+            raise ValueError("A learner of your own must see all the rows, so it needs devices=1.")
+        return PlainLearner.of(chosen.learner, layout.room, columns, dtype)
     l2, least, share = (
         number.astype(np.float32 if place else dtype)
         for place, number in enumerate(
@@ -136,8 +153,9 @@ def _learner(chosen: Settings, rows: int, columns: int, dtype: np.dtype) -> Fitt
     is_steady = (
         not (is_exact or chosen.categories) and chosen.step == "newton" and is_all(chosen.subsample)
     )
-    is_anchored = chosen.max_depth == 1 and is_steady and rows >= stump.LEAST_ROWS
-    return (stump.StumpLearner if is_anchored else TreeLearner)(rules, chosen.max_depth, is_exact)
+    is_anchored = chosen.max_depth == 1 and is_steady and layout.whole >= stump.LEAST_ROWS
+    kind = stump.StumpLearner if is_anchored else TreeLearner
+    return kind(rules, chosen.max_depth, is_exact, layout.whole)
 
 
 def _schedule(chosen: Settings, earlier: Model | None, stops: bool, dtype: np.dtype) -> Schedule:
@@ -145,7 +163,7 @@ def _schedule(chosen: Settings, earlier: Model | None, stops: bool, dtype: np.dt
         np.int32(0) + (0 if earlier is None else earlier.rounds),
         chosen.learning_rate.astype(dtype),
     )
-    words = as_seed(chosen.key)
+    words = processes.gathered(as_seed(chosen.key))[0]
     return Schedule(
         first=first.astype(np.int32),
         last=(first + chosen.n_estimators).astype(np.int32),

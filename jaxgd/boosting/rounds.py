@@ -1,5 +1,6 @@
 """The loop: take the loss's gradient at the scores, fit a member to it, add that, and repeat."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,8 +15,10 @@ from jaxgd.boosting.objective import Objective, weigh
 from jaxgd.boosting.origin import Origin
 from jaxgd.boosting.steps import Aim, Terms
 from jaxgd.boosting.sweeping import Rows
-from jaxgd.runtime import hashing
+from jaxgd.descent.vectors import select
+from jaxgd.runtime import across, hashing
 from jaxgd.runtime.gathering import with_entry
+from jaxgd.runtime.looping import repeat_in_groups
 
 _WEIGHTLESS = 1e-6  # of the mean weight; such rows cannot make a leaf of their own
 _NOTABLE = 1e-4  # a new low of the validation loss, as a share of its fall so far
@@ -80,6 +83,9 @@ class Log(NamedTuple):
     losses: Array  # (room, 2): before each round, on the training and the validation rows
 
 
+Carried = tuple[State, Log]
+
+
 def begin(problem: Problem, start: Start) -> State:
     found = origin.find(
         problem.objective, start.offsets.T, start.constant, start.is_sought, problem.is_logit
@@ -91,20 +97,21 @@ def begin(problem: Problem, start: Start) -> State:
     remember = jax.vmap(lambda _: problem.learner.start(problem.encoder, problem.features))
     first, unknown = jnp.int32(problem.schedule.first), jnp.full((), np.inf, scores.dtype)
     watch = Watch(first, first, first, unknown, unknown, unknown, jnp.bool(True), jnp.bool(True))
-    weights = jnp.stack([weights.sum() for weights in _weights(problem.objective)])
+    weights = across.total(jnp.stack([weights.sum() for weights in _weights(problem.objective)]))
     return State(scores, weights, found._replace(pace=pace), remember(found.constant), watch)
 
 
 def advance(problem: Problem, state: State, count: Any) -> tuple[State, Log]:
     """Up to `count` rounds. The last of all only measures the loss."""
     objective, since = problem.objective, state.watch.round
-    fit = jax.jit(lambda *inputs: _members(*inputs))  # traced once, for its shapes and for the loop
+    # Traced once, for its shapes and for the loops.
+    fit = jax.jit(lambda *inputs: _members(*inputs), static_argnums=2)
 
-    def one_round(carried: tuple[State, Log]) -> tuple[State, Log]:
+    def one_round(carried: Carried, is_hasty: bool = False) -> Carried:
         state, log = carried
         losses = _losses(objective, state.scores) / state.weights
         watch = _watch(problem, state.watch, losses)
-        members, changes, pace, memory = fit(problem, state)
+        members, changes, pace, memory = fit(problem, state, is_hasty)
         scores = state.scores + jnp.where(watch.is_running, changes, 0)
         pace = pace._replace(
             length=jnp.where(watch.is_running, pace.length, state.origin.pace.length)
@@ -116,22 +123,46 @@ def advance(problem: Problem, state: State, count: Any) -> tuple[State, Log]:
         )
         return State(scores, state.weights, state.origin._replace(pace=pace), memory, watch), log
 
-    def is_due(carried: tuple[State, Log]) -> Array:
+    def is_due(carried: Carried) -> Array:
         return carried[0].watch.is_running & (carried[0].watch.round - since < count)
 
-    shapes = fit.eval_shape(problem, state).member
+    def in_a_loop(body: Callable[[Carried], Carried]) -> Callable[[Carried], Carried]:
+        return lambda carried: lax.while_loop(is_due, body, carried)
+
+    shapes = fit.eval_shape(problem, state, False).member
     members = jax.tree.map(lambda a: jnp.zeros((problem.room, *a.shape), a.dtype), shapes)
-    losses = jnp.full((problem.room, 2), np.nan, state.scores.dtype)
-    return lax.while_loop(is_due, one_round, (state, Log(members, losses)))
+    start = state, Log(members, jnp.full((problem.room, 2), np.nan, state.scores.dtype))
+    if not problem.learner.is_cheap:
+        return in_a_loop(one_round)(start)
+    hurried = in_a_loop(lambda carried: _hurry(one_round, is_due, one_round(carried)))
+    return lax.platform_dependent(start, cpu=in_a_loop(one_round), default=hurried)
 
 
-def _members(problem: Problem, state: State) -> Fitted:
+def _hurry(
+    one_round: Callable[..., Carried], is_due: Callable[..., Any], carried: Carried
+) -> Carried:
+    """Hasty rounds, for which a GPU need not wait for the host, until one is void."""
+
+    def goes_on(carried: Carried) -> Array:
+        return is_due(carried) & ~carried[0].origin.pace.took_care.any()
+
+    def step(carried: Carried) -> Carried:
+        after = one_round(carried, is_hasty=True)
+        is_void = after[0].origin.pace.took_care | ~goes_on(carried)
+        state, log = select(is_void.any(), carried, after)
+        origin = state.origin._replace(pace=state.origin.pace._replace(took_care=is_void))
+        return state._replace(origin=origin), log
+
+    return repeat_in_groups(goes_on, step, carried)
+
+
+def _members(problem: Problem, state: State, is_hasty: bool) -> Fitted:
     """One for each output, all fitted at the same scores."""
     objective, schedule, scores = problem.objective, problem.schedule, state.scores
     seed, has_one = hashing.branch(schedule.seed, state.watch.round), objective.outputs == 1
     weights = objective.weights
     if schedule.row_share is not None:
-        weights *= hashing.uniform(~seed, weights.shape) < schedule.row_share
+        weights *= hashing.uniform(across.apart(~seed), weights.shape) < schedule.row_share
 
     def derivatives(rows: Rows) -> tuple[Array, Array]:
         some = objective.of(rows)
@@ -155,7 +186,13 @@ def _members(problem: Problem, state: State) -> Fitted:
 
         rate = jnp.where(state.watch.round == 0, schedule.first_rate, schedule.rate)
         aim = Aim(
-            terms, slopes_after, here.pace, problem.is_logit, rate, hashing.branch(seed, output)
+            terms,
+            slopes_after,
+            here.pace,
+            problem.is_logit,
+            rate,
+            hashing.branch(seed, output),
+            is_hasty,
         )
         return problem.learner.fit(problem.encoder, problem.features, aim, memory)
 

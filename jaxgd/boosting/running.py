@@ -1,6 +1,7 @@
 """Run the loop: whole under a trace, and otherwise in slices that let Ctrl-C and a bar in."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -9,10 +10,14 @@ import numpy as np
 
 from jaxgd.boosting import rounds
 from jaxgd.boosting.rounds import Log, Problem, Start, State
-from jaxgd.runtime import cache
+from jaxgd.runtime import cache, devices
 from jaxgd.runtime.looping import batchable, without_derivatives
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.slices import run_in_slices
+
+# Each device has the scores of its own rows, and a learner's memory of them.
+_STATE: Any = State(*[devices.SAME] * len(State._fields))  # type: ignore[arg-type]
+_STATE = _STATE._replace(scores=devices.along(1), memory=devices.along(0))
 
 
 def at_once(problem: Problem, start: Start, count: int, bar: Bar | None) -> tuple[State, Log]:
@@ -52,9 +57,11 @@ def _whole(inputs: tuple[Problem, Start]) -> tuple[State, Log]:
     return cache.call(_advance, inputs, *cache.call(_begin, inputs), inputs[0].room)
 
 
+@functools.partial(devices.on_each, outputs=(_STATE,))
 def _begin(inputs: tuple[Problem, Start]) -> tuple[State]:
     return (rounds.begin(*inputs),)
 
 
+@functools.partial(devices.on_each, outputs=(_STATE, devices.SAME))
 def _advance(inputs: tuple[Problem, Start], state: State, count: Any) -> tuple[State, Log]:
     return rounds.advance(inputs[0], state, count)

@@ -43,6 +43,7 @@ class Settings(NamedTuple):
     key: Any = 0
     dtype: Any = None
     progress: bool = False
+    devices: Any = None
 
 
 def checked(settings: Settings, rows: int, columns: int) -> tuple[Settings, Any]:

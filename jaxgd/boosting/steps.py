@@ -32,6 +32,7 @@ class Pace(NamedTuple):
     is_curved: Array  # whether Newton steps suit the loss
     length: Array  # of a step, for a typical slope and curvature
     safe: Array  # the longest Newton step that need not be tried
+    took_care: Array  # whether the last round needed work that a hasty one leaves out
 
 
 class Terms(NamedTuple):
@@ -52,13 +53,14 @@ class Aim(NamedTuple):
     is_logit: bool  # whether the scores are log-odds
     rate: Array
     seed: Array
+    is_hasty: bool  # no loop or branch is run, so the round is void if it needed one
 
 
 def best(
     aim: Aim, groups: Array, slopes: Array, curvatures: Array, l2: Any, direction: Any = None
 ) -> tuple[Array, Pace]:
     """How far each group should move along `direction`, given its sums. The rate is not applied."""
-    is_curved, length, safe = aim.pace
+    is_curved, length, safe, _ = aim.pace
     signs, tiny = -jnp.sign(slopes), np.finfo(slopes.dtype).tiny
     ridge = jnp.where(is_curved, l2, 0)
     least = LEAST_CURVATURE * jnp.minimum(abs(slopes), 1) + tiny
@@ -79,14 +81,17 @@ def best(
         return signs * sweeping.total(sums, len(groups)) + ridge * steps / length
 
     longest = jnp.minimum(jnp.where(is_curved, 1, _FURTHEST) * newton, limit)
-    found = search.turning_points(
-        slope_at, -abs(slopes) * is_tried, newton, longest, _TOLERANCE, _OVERSHOOT * is_curved
-    )
-    steps = jnp.where(is_tried, found, newton)
+    steps = newton
+    if not aim.is_hasty:
+        found = search.turning_points(
+            slope_at, -abs(slopes) * is_tried, newton, longest, _TOLERANCE, _OVERSHOOT * is_curved
+        )
+        steps = jnp.where(is_tried, found, newton)
 
     failed = jnp.where(steps < newton, newton, np.inf).min()
     safe = jnp.minimum(jnp.maximum(safe, (steps * is_tried).max()), failed / 2)
     observed = (steps * curvatures).sum() / (abs(slopes).sum() + tiny)
     adapted = jnp.where(observed > 0, jnp.clip(observed, length / 4, length * 4), length)
     shrinkage = jnp.where(is_curved, 1, curvatures / (curvatures + l2 + tiny))
-    return signs * steps * shrinkage, Pace(is_curved, jnp.where(is_curved, length, adapted), safe)
+    pace = Pace(is_curved, jnp.where(is_curved, length, adapted), safe, is_tried.any())
+    return signs * steps * shrinkage, pace

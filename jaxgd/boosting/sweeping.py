@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.runtime import across
 from jaxgd.runtime.gathering import pick
 
 Rows = Callable[..., Array]  # `rows(array, axis=-1)` takes some rows of an array
@@ -43,10 +44,10 @@ def block_of(rows: int, most: int) -> int:
 
 
 def total(sums: Callable[[Rows], Any], rows: int) -> Any:
-    """`sums(every)`, for any pytree of sums over so many `rows`."""
+    """`sums(every)`, for any pytree of sums over so many `rows` on each device."""
     block = block_of(rows, _BLOCK)
     if block == rows:
-        return sums(every)
+        return across.total(sums(every))
 
     def by_block() -> Any:
         each = lax.map(
@@ -54,4 +55,4 @@ def total(sums: Callable[[Rows], Any], rows: int) -> Any:
         )
         return jax.tree.map(lambda parts: parts.sum(axis=0), each)
 
-    return lax.platform_dependent(cpu=by_block, default=lambda: sums(every))
+    return across.total(lax.platform_dependent(cpu=by_block, default=lambda: sums(every)))

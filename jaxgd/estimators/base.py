@@ -5,13 +5,13 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-import jax
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
 from jaxgd.estimators import tables, weights
 from jaxgd.losses import catalog
 from jaxgd.rows import Data, arrays
+from jaxgd.runtime import devices, processes
 from jaxgd.runtime.intake import is_sparse
 
 
@@ -29,7 +29,8 @@ class Estimator(BaseEstimator):
     def _draft(self) -> Iterator[Self]:
         """A copy to work on, which becomes this estimator only if all goes well."""
         draft = copy.copy(self)
-        yield draft
+        with processes.together(devices.mesh(self.devices)):
+            yield draft
         self.__dict__ = draft.__dict__
 
     def _rows(
@@ -48,7 +49,7 @@ class Estimator(BaseEstimator):
             return data, self._read(given, reset=False, finds_classes=False, suffix="_val")
         if not holds_out(data):
             return data, None
-        groups = data.y if is_classifier(self) else np.zeros(len(data.y), int)
+        groups = np.asarray(data.y) if is_classifier(self) else np.zeros(len(data.y), int)
         fitted, held = weights.hold_out(
             data.sample_weight, groups, self.validation_fraction, random
         )
@@ -64,11 +65,6 @@ class Estimator(BaseEstimator):
         rest = (a if a is None or a.ndim else np.full(X.shape[0], a) for a in rest)
         data = arrays(Data(X, y, *rest))
         return data._replace(sample_weight=self._weights(data.y, data.sample_weight, finds_classes))
-
-    def _require_one_device(self) -> None:
-        is_only_one = self.devices == "all" and jax.device_count() == 1
-        if self.devices not in (None, 1) and not is_only_one:
-            raise ValueError(f"devices is {self.devices!r}, but a fit can use only one device.")
 
     def _features(self, X: Any, reset: bool, name: str) -> Any:
         raise NotImplementedError
@@ -90,16 +86,20 @@ class Estimator(BaseEstimator):
 
 def precision(data: Data) -> Any:
     """float32 for dense float32 features, unless it would round off what the data holds."""
+    return np.float32 if all(processes.gathered(_suits_float32(data))) else np.float64
+
+
+def _suits_float32(data: Data) -> bool:
     if is_sparse(data.X) or data.X.dtype.kind != "f" or data.X.dtype.itemsize > 4:
-        return np.float64
-    X, y = (array[:: max(len(data.y) // 256, 1)].astype(np.float64) for array in data[:2])
+        return False
+    X, y = (np.asarray(array[:: max(len(data.y) // 256, 1)], np.float64) for array in data[:2])
     with np.errstate(all="ignore"):
         spread = X.std(axis=0)
         is_enough = not np.any((abs(X).max(axis=0) > 1e4 * spread) & (spread > 0))
         if data.y.dtype.kind == "f":
             size = abs(y).max(axis=0)
             is_enough &= bool(np.all((size < 1e3 * y.std(axis=0)) & (size < 1e9) & (size > 1e-9)))
-    return np.float32 if is_enough else np.float64
+    return is_enough
 
 
 def described(loss: Any) -> catalog.Loss:

@@ -19,6 +19,7 @@ from jaxgd.estimators.classifier import Classifier, chosen
 from jaxgd.estimators.regressor import Regressor
 from jaxgd.losses import links
 from jaxgd.rows import Data, floats
+from jaxgd.runtime import processes
 
 _MOST_ROUNDS, _USUAL_ROUNDS = 2000, 100  # with early stopping, and without
 _ROWS_TO_SPARE = 1000  # from which some are held out unasked
@@ -97,7 +98,7 @@ class BoostedModel(_Fitted):
     def encode(self, X: Any) -> np.ndarray:
         """X as the numbers that `model_` reads, for `jaxgd.boosting.predict` in your own code."""
         check_is_fitted(self)
-        return floats(self._features(X, reset=False, name="X"))
+        return np.asarray(floats(self._features(X, reset=False, name="X")))
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -105,7 +106,6 @@ class BoostedModel(_Fitted):
         return boosting.importances(self.model_)
 
     def _boost(self, given: Data, given_validation: Data) -> None:
-        self._require_one_device()
         limits.refuse_large_table(given.X)
         if self.early_stopping not in ("auto", True, False):
             raise ValueError(
@@ -205,12 +205,15 @@ class BoostedModel(_Fitted):
         return schema.read(self, X, self._kinds)
 
     def _offset(self, X: Any, given: Any) -> Any:
-        given = tables.numbers(given, "offset")
+        given = jax.device_get(tables.numbers(given, "offset"))
         return given if self.init_ is None else first_model.scores(self.init_, X, self.link_, given)
 
     def _scores(self, X: Any, offset: Any) -> np.ndarray:
         check_is_fitted(self)
-        return boosting.scores(self.model_, self._features(X, False, "X"), self._offset(X, offset))
+        X, offset = self._features(X, False, "X"), self._offset(X, offset)
+        with jax.enable_x64(np.float64 in (X.dtype, self.model_.constant.dtype)):
+            scores = boosting.scores(self.model_, X, offset)
+        return np.array(scores) if isinstance(scores, jax.Array) else scores
 
     def _stages(self, X: Any, offset: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self)
@@ -225,7 +228,8 @@ class BoostedModel(_Fitted):
 
 
 def _counted(data: Data) -> int:
-    return len(data.y) if data.sample_weight is None else int(np.count_nonzero(data.sample_weight))
+    count = len(data.y) if data.sample_weight is None else int((data.sample_weight != 0).sum())
+    return sum(processes.gathered(count))
 
 
 class BoostingRegressor(Regressor, BoostedModel):
@@ -263,7 +267,7 @@ class BoostingRegressor(Regressor, BoostedModel):
         warm_start: Whether `fit` adds rounds to the last fit, up to `n_estimators` in all.
         progress: Whether to show a progress bar.
         random_state: Fixes the samples and the held-out rows.
-        devices: How many devices share the rows. Only one can.
+        devices: How many devices share the rows: a count, or `"all"`.
 
     Attributes:
         model_: A pytree of arrays, for `jaxgd.boosting.predict`.

@@ -10,6 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from jaxgd.estimators import tables, weights
 from jaxgd.estimators.base import Estimator, described
 from jaxgd.losses import catalog, labels, links
+from jaxgd.runtime import processes
+from jaxgd.runtime.gathering import pick
 
 MOST_CLASSES = 10_000
 
@@ -53,6 +55,9 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:
         classes, numbers = tables.labels(y, None if finds_classes else self.classes_, name)
+        if finds_classes and processes.count() > 1:
+            everywhere = np.unique(np.hstack(processes.gathered(classes)))
+            classes, numbers = tables.labels(y, everywhere, name)
         self.classes_ = several(classes)
         self.link_ = labels.read(catalog.as_loss(self.loss), len(classes)).loss.link
         return numbers
@@ -66,14 +71,21 @@ class Classifier(ClassifierMixin, Estimator):
                 self._balance = weights.balanced(y, given, len(self.classes_))
             elif not hasattr(self, "_balance"):
                 raise ValueError("partial_fit cannot see what is 'balanced'. Give a dict instead.")
-            given = self._balance[y] * (1 if given is None else given)
+            given = pick(self._balance, y) * (1 if given is None else given)
         elif self.class_weight is not None:
             factors = weights.of_classes(self.class_weight, self.classes_)
-            given = factors[y] * (1 if given is None else given)
-        if is_whole and given is not None and len(present := np.unique(y[given > 0])) == 1:
-            label = self.classes_.tolist()[present[0]]
-            raise ValueError(f"Only one class has any weight: {label!r}. A classifier needs two.")
+            given = pick(factors, y) * (1 if given is None else given)
+        if is_whole and given is not None:
+            self._require_two_classes(y, given > 0)
         return given
+
+    def _require_two_classes(self, y: Any, counts: Any) -> None:
+        xp = y.__array_namespace__()
+        ends = xp.where(counts, y, MOST_CLASSES).min(), xp.where(counts, y, -1).max()
+        lows, highs = zip(*processes.gathered(tuple(map(int, ends))), strict=True)
+        if min(lows) == max(highs):
+            label = self.classes_.tolist()[min(lows)]
+            raise ValueError(f"Only one class has any weight: {label!r}. A classifier needs two.")
 
 
 def chosen(scores: np.ndarray) -> np.ndarray:

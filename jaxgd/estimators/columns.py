@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxgd.estimators.tables import is_empty
+from jaxgd.runtime import processes
 
 MOST_LEVELS = 2**16 - 1  # of one column; rarer ones count as missing
 _FEW_LEVELS = 255  # with more, a level that occurs once counts as missing
 _MOST_MARKS = 2**12
+_MOST_SENT = 2**16  # values of a column, to other processes
 _EXACT = 2**53  # float64 holds whole numbers up to here
 _NUMERAL = re.compile(r"[-+]?(\d[\d.,' \xa0]*|[.,]\d+)([eE][-+]?\d+)?")
 _CODE = re.compile(r"0\d+")
@@ -43,7 +45,8 @@ class Levels:
     """Categories, numbered in the order of their values. An unknown one is missing."""
 
     def __init__(self, column: Column) -> None:
-        counts = collections.Counter(_present(column).tolist())
+        own = collections.Counter(_present(column).tolist())
+        counts = sum(processes.gathered(own), collections.Counter())
         known = sorted((cell for cell in counts if not _is_blank(cell)), key=_place)
         if len(known) > _FEW_LEVELS:
             known = sorted(
@@ -73,16 +76,17 @@ class Ranks:
     def __init__(self, column: Column) -> None:
         cells = _present(_typed(column))
         self.dtype = cells.dtype
-        values = np.sort(
-            cells[cells == cells].view(np.uint64 if cells.dtype.kind == "u" else np.int64)
-        )
-        distinct = np.unique(values)
+        processes.require_equal({f"type of column {column.name!r}": cells.dtype})
+        whole = np.uint64 if cells.dtype.kind == "u" else np.int64
+        distinct, counts = _tally(cells[cells == cells].view(whole))
         if len(distinct) > _MOST_MARKS:
             # Marks by rows and by values, so that neither common nor rare values are merged.
-            spread = (
-                a[np.linspace(0, len(a) - 1, _MOST_MARKS).astype(int)] for a in (values, distinct)
+            ends = np.cumsum(counts)
+            rows, values = (
+                np.linspace(0, count - 1, _MOST_MARKS).astype(int)
+                for count in (ends[-1], len(distinct))
             )
-            places = np.searchsorted(distinct, np.union1d(*spread))
+            places = np.union1d(np.searchsorted(ends, rows, "right"), values)
             uppers = np.union1d(places[1:], places[:-1] + 1)
         else:
             uppers = np.arange(1, len(distinct))
@@ -119,17 +123,30 @@ def kind_of(column: Column, is_categorical: bool) -> Numbers | Levels | Ranks:
     if is_categorical:
         return Levels(column)
     cells = _typed(column).cells
-    if cells.dtype.kind in "Mm" or is_too_wide(cells):
+    if processes.anywhere(cells.dtype.kind in "Mm" or is_too_wide(cells)):
         return Ranks(column)
-    if cells.dtype.kind not in "OUST":
+    if not processes.anywhere(cells.dtype.kind in "OUST"):
         return Numbers()
     texts = {cell.strip() for cell in cells.tolist() if isinstance(cell, str)} - {""}
+    texts = set().union(*processes.gathered(texts))
     return Levels(column) if _are_words(column.name, texts) else Numbers()
 
 
 def is_too_wide(cells: np.ndarray) -> bool:
     is_long = cells.dtype.kind in "iu" and cells.itemsize == 8 and cells.size
     return bool(is_long and (cells.max() > _EXACT or cells.min() < -_EXACT))
+
+
+def _tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of all processes, and their counts. Too many to send are pooled."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if processes.count() == 1:
+        return distinct, counts
+    firsts = np.arange(0, len(distinct), len(distinct) // _MOST_SENT + 1)
+    each = processes.gathered((distinct[firsts], np.add.reduceat(counts, firsts)))
+    values, counts = map(np.concatenate, zip(*each, strict=True))
+    distinct, places = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(places, counts)
 
 
 def _are_words(name: Any, texts: set[str]) -> bool:

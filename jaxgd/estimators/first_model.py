@@ -7,12 +7,18 @@ from sklearn.utils.validation import has_fit_parameter
 
 from jaxgd.estimators import tables
 from jaxgd.rows import Data, shifted
+from jaxgd.runtime import processes
 
 _LEAST = 1e-12  # probability or mean, whose logarithm is taken
 
 
 def fit(estimator: Any, given: Data, read: Data) -> Any:
     """On X as it was `given`, with the weights that were `read`, which leave held-out rows out."""
+    if processes.count() > 1 and getattr(estimator, "devices", None) in (None, 1):
+        raise ValueError(
+            f"init={estimator!r} would see the rows of only one process. Use a jaxgd estimator "
+            "with the same devices, or pass its predictions as offset."
+        )
     if read.sample_weight is None:
         return estimator.fit(given.X, given.y)
     if not has_fit_parameter(estimator, "sample_weight"):

@@ -18,6 +18,7 @@ from jaxgd.linear import Data, Fit, Model
 from jaxgd.linear.data.features import SMALL
 from jaxgd.linear.settings import Settings
 from jaxgd.rows import shifted
+from jaxgd.runtime import cache
 from jaxgd.runtime.intake import is_sparse
 
 _CHECKED_FIRST = 2**22  # numbers in X
@@ -86,7 +87,8 @@ class LinearModel(Estimator):
     ) -> list[Self]:
         """A fitted copy of this estimator for each of `alphas`, each started from the last."""
         draft, models = clone(self), []
-        fits = draft._solve(Data(X, y, sample_weight, offset), Data(None, None), alphas)
+        with draft._draft() as solving:
+            fits = solving._solve(Data(X, y, sample_weight, offset), Data(None, None), alphas)
         for alpha, fit in zip(alphas, fits, strict=True):
             models.append(copy.copy(draft).set_params(alpha=alpha))
             models[-1]._keep(fit)
@@ -141,7 +143,6 @@ class LinearModel(Estimator):
         return X
 
     def _settings(self, random: np.random.RandomState) -> dict[str, Any]:
-        self._require_one_device()
         shared = {name: value for name, value in vars(self).items() if name in Settings._fields}
         classes = len(self.classes_) if is_classifier(self) else None
         key = random.randint(2**32, size=2, dtype=np.uint32)
@@ -168,24 +169,31 @@ class LinearModel(Estimator):
         )
 
     def _scores(self, X: Any, offset: Any) -> np.ndarray:
-        """In NumPy, which needs no compilation and no copy of X."""
+        """In NumPy, which needs no compilation and no copy of X, unless X is on a device."""
         check_is_fitted(self)
         X, (coef, intercept) = tables.features(self, X, reset=False), self._model()
-        step = X.shape[0] if is_sparse(X) else max(SMALL // X.shape[1], 1)
-        with np.errstate(invalid="ignore", over="ignore"):
-            slabs = (
-                [X] if step >= X.shape[0] else (X[i : i + step] for i in range(0, X.shape[0], step))
-            )
-            scores = np.concatenate([slab @ coef.T for slab in slabs]) + intercept
+        if isinstance(X, jax.Array):
+            with jax.enable_x64(np.float64 in (X.dtype, coef.dtype)):
+                model = Model(coef.astype(np.result_type(X.dtype, coef)), intercept)
+                scores = np.array(cache.call(linear.predict, model, X))
+        else:
+            scores = _in_slabs(X, coef.T) + intercept
         if not np.isfinite(scores).all():
             tables.require_finite(self, X)
-        return shifted(scores, tables.numbers(offset, "offset"))
+        return shifted(scores, jax.device_get(tables.numbers(offset, "offset")))
 
     def _model(self) -> Model:
         return Model(self.coef_, self.intercept_)
 
     def _keep_model(self, model: Model) -> None:
         self.coef_, self.intercept_ = model.coef, model.intercept[()]
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _in_slabs(X: Any, coef: Any) -> np.ndarray:
+    step = X.shape[0] if is_sparse(X) else max(SMALL // X.shape[1], 1)
+    slabs = [X] if step >= X.shape[0] else (X[i : i + step] for i in range(0, X.shape[0], step))
+    return np.concatenate([slab @ coef for slab in slabs])
 
 
 class LinearRegressor(Regressor, LinearModel):
@@ -207,7 +215,8 @@ class LinearRegressor(Regressor, LinearModel):
         learning_rate: A number, `(t0, t1)` for `t0 / (t + t1)` at step t, or an optax schedule.
             Each gives the textbook steps, from zero. By default the rate comes from the curvature.
         optimizer: Any optax transformation, in place of a rate.
-        batch_size: The rows in a step of `"sgd"`. By default 32, or 256 for a large table.
+        batch_size: The rows in a step of `"sgd"`. By default 32, or 256 for a large table, and
+            up to 16,384 on a GPU.
         shuffle: Whether each epoch takes the rows in a new order.
         max_iter: The most steps, by default 10,000; for `"sgd"` the most epochs, by default 1000.
         tol: Stop once the objective is an estimated `tol` times itself above its minimum. With 0,
@@ -218,7 +227,7 @@ class LinearRegressor(Regressor, LinearModel):
         warm_start: Whether `fit` starts from the last fit.
         progress: Whether to show a progress bar.
         random_state: Fixes the shuffles and the held-out rows.
-        devices: How many devices share the rows. Only one can.
+        devices: How many devices share the rows: a count, or `"all"`.
 
     Attributes:
         coef_: (features,), or (targets, features).

@@ -9,6 +9,7 @@ import numpy as np
 from jaxgd.estimators import columns, tables
 from jaxgd.estimators.columns import Column, Levels, Numbers
 from jaxgd.rows import Columns
+from jaxgd.runtime import processes
 
 _FEW_CELLS = 2**12  # of a frame that is quicker to convert whole
 
@@ -16,14 +17,16 @@ _FEW_CELLS = 2**12  # of a frame that is quicker to convert whole
 def learn(estimator: Any, X: Any, categorical: Any) -> dict[int, Any]:
     """The kind of each column that is not plain numbers. The estimator learns their names."""
     frame = tables.as_frame(X)
-    if frame is None and categorical is None and _is_plain(X):
+    if not processes.anywhere(frame is not None or categorical is not None or not _is_plain(X)):
         array = tables.features(estimator, X, reset=True)
-        if not (isinstance(array, np.ndarray) and columns.is_too_wide(array)):
+        if not processes.anywhere(isinstance(array, np.ndarray) and columns.is_too_wide(array)):
             return {}
     found = _columns(estimator, X, frame, reset=True)
     listed = set(places(estimator, categorical, "categorical_features"))
     if frame is not None:
         listed |= {i for i, t in enumerate(frame.schema.values()) if t in (nw.Categorical, nw.Enum)}
+    processes.require_equal({"number of columns": len(found)})
+    listed = set().union(*processes.gathered(listed))
     kinds = (columns.kind_of(column, place in listed) for place, column in enumerate(found))
     return {place: kind for place, kind in enumerate(kinds) if not isinstance(kind, Numbers)}
 

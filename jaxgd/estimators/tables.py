@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from jaxgd.runtime.intake import as_array, is_sparse
+from jaxgd.runtime import cache, processes
+from jaxgd.runtime.dealing import sliceable
+from jaxgd.runtime.gathering import pick
+from jaxgd.runtime.intake import as_array, is_real, is_sparse
 
 _SLAB = 2**20  # numbers checked at a time, so that a file is never read whole
 _DATES = "holds dates or times. Turn them into numbers, such as days since a start."
@@ -27,6 +32,9 @@ def features(estimator: Any, X: Any, reset: bool) -> Any:
     elif getattr(getattr(X, "dtype", None), "kind", "") in ("M", "m"):
         raise ValueError(f"X {_DATES}")
 
+    if _is_on_device(X) and X.ndim == 2 and X.size:
+        match_columns(estimator, X, reset)
+        return sliceable(X, "X")
     # An array of numbers is left as it is, to be converted a block at a time.
     is_plain = isinstance(X, np.ndarray) and X.dtype.kind in "fiub"
     options = {"dtype": None if is_plain else [np.float64, np.float32], "ensure_all_finite": False}
@@ -46,6 +54,7 @@ def as_frame(X: Any) -> Any:
 
 
 def match_columns(estimator: Any, X: Any, reset: bool) -> None:
+    processes.require_equal({"columns": list(getattr(X, "columns", ()))})
     try:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     except ValueError as error:
@@ -59,6 +68,8 @@ def match_columns(estimator: Any, X: Any, reset: bool) -> None:
 
 
 def require_finite(estimator: Any, X: Any, name: str = "X") -> None:
+    if _is_finite_on_device(X):
+        return
     if is_sparse(X):
         if np.isfinite(X.data).all():
             return
@@ -86,6 +97,10 @@ def numbers(values: Any, name: str) -> Any:
     """Targets, weights or offsets, as finite floats."""
     if values is None:
         return None
+    if _is_finite_on_device(values := sliceable(values, name)):
+        is_float = values.dtype in (np.float32, np.float64)
+        with jax.enable_x64(True):
+            return values if is_float else values.astype(np.float64)
     if is_sparse(values):
         raise TypeError(f"{name} is sparse. Pass it as a dense array.")
     if np.asarray(values).dtype.kind in "cMm":
@@ -109,6 +124,25 @@ def numbers(values: Any, name: str) -> Any:
 
 def labels(y: Any, classes: Any = None, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, which are those in `y` unless given, and the number of each row's."""
+    y = sliceable(y, name)
+    y = y if _is_finite_on_device(y) and y.ndim == 1 else _column_of_labels(y, name)
+    try:
+        found, places = _unique(y)
+    except TypeError:
+        raise ValueError(f"{name} mixes text with other labels. Use one kind.") from None
+    if found.dtype.kind in "fc" and np.any(found != found.round()):
+        check_classification_targets(y)  # which says that they are continuous
+    if classes is None:
+        return found, places
+    known = {label: number for number, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in known]:
+        raise ValueError(
+            f"{name} holds the label {unknown[0]!r}, but the classes are {list(known)}."
+        )
+    return classes, pick(np.array([known[label] for label in found.tolist()], np.int32), places)
+
+
+def _column_of_labels(y: Any, name: str) -> np.ndarray:
     # Beside text in a list, NumPy would turn NaN into the word "nan".
     cells = np.asarray(y, object if isinstance(y, list | tuple) else None)
     if cells.dtype.kind in "Of" or np.ma.is_masked(y):
@@ -124,33 +158,34 @@ def labels(y: Any, classes: Any = None, name: str = "y") -> tuple[np.ndarray, np
             )
     y = column_or_1d(np.asarray(y), warn=True)
     if y.dtype == object and not any(isinstance(cell, str) for cell in y):
-        y = np.array(y.tolist())
-    try:
-        found, places = _unique(y)
-    except TypeError:
-        raise ValueError(f"{name} mixes text with other labels. Use one kind.") from None
-    if found.dtype.kind in "fc" and np.any(found != found.round()):
-        check_classification_targets(y)  # which says that they are continuous
-    if classes is None:
-        return found, places
-    known = {label: number for number, label in enumerate(classes.tolist())}
-    if unknown := [label for label in found.tolist() if label not in known]:
-        raise ValueError(
-            f"{name} holds the label {unknown[0]!r}, but the classes are {list(known)}."
-        )
-    return classes, np.array([known[label] for label in found.tolist()], np.int32)[places]
+        return np.array(y.tolist())
+    return y
 
 
 def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Many times quicker than `return_inverse`, which sorts all the rows.
     if y.dtype != object:
-        found = np.unique(y[:: max(len(y) // 1024, 1)])
+        xp, found = y.__array_namespace__(), np.unique(y[:: max(len(y) // 1024, 1)])
         if len(found) == 2 and ((is_second := y == found[1]) | (y == found[0])).all():
             return found, is_second.astype(np.int32)
-        found = np.unique(y)
-        return found, np.searchsorted(found, y).astype(np.int32)
+        found = np.asarray(xp.unique(y))
+        return found, xp.searchsorted(found, y).astype(np.int32)
     places = {label: number for number, label in enumerate(sorted(set(y)))}
     return np.array(list(places), object), np.fromiter(map(places.__getitem__, y), np.int32)
+
+
+def _is_on_device(values: Any) -> bool:
+    return isinstance(values, jax.Array) and is_real(values.dtype)
+
+
+def _is_finite_on_device(values: Any) -> bool:
+    """Other arrays go to the host, which says what is wrong with them."""
+    with jax.enable_x64(True):
+        return _is_on_device(values) and bool(cache.call(_is_finite, values))
+
+
+def _is_finite(values: Any) -> Any:
+    return jnp.isfinite(values).all()
 
 
 def is_empty(cell: Any) -> bool:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxgd.runtime import processes
+
 
 def of_classes(class_weight: Any, classes: np.ndarray) -> np.ndarray:
     """A weight for each class, from a dict."""
@@ -22,7 +24,7 @@ def of_classes(class_weight: Any, classes: np.ndarray) -> np.ndarray:
 
 def balanced(y: np.ndarray, weights: Any, classes: int) -> np.ndarray:
     """A weight for each class that gives them all the same total."""
-    totals = np.bincount(y, weights, classes)
+    totals: Any = sum(processes.gathered(np.bincount(y, weights, classes)))
     return np.divide(1, totals, where=totals > 0, out=np.zeros(classes))
 
 
@@ -30,7 +32,7 @@ def hold_out(weights: Any, groups: np.ndarray, share: float, random: Any) -> tup
     """Weights for training and for validation, so that X is not copied. Groups keep their share."""
     if not 0 < share < 1:
         raise ValueError(f"validation_fraction must be between 0 and 1, but is {share}.")
-    weights = np.ones(len(groups)) if weights is None else weights
+    weights = np.ones(len(groups)) if weights is None else np.asarray(weights)
     rows = random.permutation(np.flatnonzero(weights))
     rows = rows[np.argsort(groups[rows], kind="stable")]
     is_due = np.diff(np.floor(share * np.arange(len(rows) + 1) + 0.5)) > 0

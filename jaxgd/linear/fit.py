@@ -1,6 +1,7 @@
 """`fit`, `path` and `update`."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -14,9 +15,15 @@ from jaxgd.linear.model import Fit, Memory, Model
 from jaxgd.linear.problem import Problem, pose
 from jaxgd.linear.settings import Settings
 from jaxgd.rows import Data
-from jaxgd.runtime import cache
+from jaxgd.runtime import cache, devices, memory, processes
 from jaxgd.runtime.intake import as_array
 from jaxgd.runtime.progress import Bar
+
+_IF_TOO_LARGE = (
+    "Pass X as float32, share its rows with devices='all', or pass it as a numpy.memmap, which is "
+    "read a block at a time."
+)
+_advance = devices.on_each(online.advance)
 
 
 def fit(
@@ -40,7 +47,7 @@ def fit(
         validation: Rows on which to stop early.
         **settings: `n_classes`; `key`, which fixes the shuffles; `dtype`, by default that of X;
             `history`, for the curves; and those of `jaxgd.LinearRegressor` from `loss` to `tol`,
-            with `n_iter_no_change` and `progress`.
+            with `n_iter_no_change`, `progress` and `devices`.
 
     >>> import jax, jax.numpy as jnp, jaxgd.linear
     >>> X, y = jnp.array([[-1.0], [1.0]]), jnp.array([-2.0, 2.0])
@@ -105,26 +112,32 @@ def update(
     """
     chosen = Settings(**settings)._replace(solver="sgd", history=False)
     alphas, start = as_scalar(chosen.alpha, "alpha")[None], earlier and earlier.model
-    with contextlib.ExitStack() as held:
-        problem, task = pose(Data(X, y, sample_weight, offset), None, start, alphas, chosen, held)
+    with _posed(Data(X, y, sample_weight, offset), None, start, alphas, chosen) as (problem, task):
 
-        def advance(problem: Problem, memory: Memory | None) -> Fit:
+        def advance(problem: Problem, seen: Memory | None) -> Fit:
             has_link = np.array(task.link != "identity", problem.dtype)
-            fitted = cache.call(online.advance, problem, online.recall(problem, memory), has_link)
+            fitted = cache.call(_advance, problem, online.recall(problem, seen), has_link)
             return jax.tree.map(lambda leaf: np.asarray(leaf)[None], fitted)
 
         fits = parts.each(advance, problem, task, earlier and earlier.memory)
     return jax.tree.map(lambda leaf: leaf[0], fits)
 
 
+@contextlib.contextmanager
+def _posed(
+    data: Data, validation: Data | None, start: Model | None, alphas: Any, settings: Settings
+) -> Iterator[tuple[Problem, Task]]:
+    mesh = devices.mesh(settings.devices)
+    with memory.advising(_IF_TOO_LARGE), processes.together(mesh), contextlib.ExitStack() as held:
+        yield pose(data, validation, start, alphas, settings, mesh, held)
+
+
 def _fit(
     data: Data, alphas: Any, start: Model | None, validation: Data | None, settings: Settings
 ) -> Fit:
     bar = Bar() if settings.progress else None
-    with contextlib.ExitStack() as held:
-        if bar:
-            held.callback(bar.close)
-        problem, task = pose(data, validation, start, alphas, settings, held)
+    closing = contextlib.closing(bar) if bar else contextlib.nullcontext()
+    with closing, _posed(data, validation, start, alphas, settings) as (problem, task):
 
         def along_the_path(problem: Problem, _: None) -> Fit:
             def one(earlier: tuple[Model, Any], alpha: Any) -> tuple[tuple[Model, Any], Fit]:

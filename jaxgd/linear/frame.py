@@ -10,6 +10,7 @@ from jaxgd.descent.vectors import product
 from jaxgd.linear.data.features import Frame, along_rows, power_of_two
 from jaxgd.linear.data.table import Rows, Table
 from jaxgd.linear.model import Model
+from jaxgd.runtime import across
 
 
 def measure(table: Table, has_intercept: Array, stride: Any) -> Frame:
@@ -19,8 +20,9 @@ def measure(table: Table, has_intercept: Array, stride: Any) -> Frame:
     """
     dtype, eps = table.weights.dtype, float(np.finfo(table.weights.dtype).eps)
     is_dense = table.features.gives_dense_blocks
-    first = table.features.take(jnp.argmax(table.weights).astype(np.int32)[None], None)
-    pivot = first.transposed(jnp.ones(1, dtype)) * has_intercept * is_dense
+    first = table.take(table.heaviest()[None], None)
+    pivot = across.total(first.block.transposed((first.weights > 0).astype(dtype)))
+    pivot *= has_intercept * is_dense
     rough = Frame(pivot, jnp.ones_like(pivot))
 
     def one_pass(carry: tuple[Any, ...]) -> tuple[Any, ...]:

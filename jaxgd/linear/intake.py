@@ -1,19 +1,20 @@
 """From the user's arrays and loss to the tables that are fitted."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxgd.descent.vectors import scalar
 from jaxgd.linear.data.features import Features
-from jaxgd.linear.data.table import Table
+from jaxgd.linear.data.table import Platform, Table
 from jaxgd.linear.settings import Settings
 from jaxgd.losses import derivatives, labels
 from jaxgd.losses.catalog import as_loss
 from jaxgd.rows import Data, checked
-from jaxgd.runtime.padding import padded
+from jaxgd.runtime.dealing import Shares, deal, stretch
+from jaxgd.runtime.padding import is_on_cpu, padded
 
 
 class Task(NamedTuple):
@@ -48,9 +49,20 @@ def task(settings: Settings, y: Any, dtype: np.dtype) -> Task:
     )
 
 
-def table(data: Data, task: Task, features: Features, dtype: np.dtype) -> tuple[Table, Any]:
+def table(
+    data: Data, task: Task, features: Features, dtype: np.dtype, traced: bool, mesh: Mesh | None
+) -> tuple[Table, Any]:
     """The table, and whether its traced parts are valid."""
-    (X, y, weights, offset), valid = checked(data, task.domain, task.classes, task.scores, dtype)
-    place = functools.partial(padded, rows=features.shape[0], dtype=dtype)
-    y, weights, offset = jax.tree.map(place, (y, weights, offset))
-    return Table(features, y, weights, offset, scalar(X.shape[0], np.int32)), valid
+    (X, *columns), valid = checked(data, task.domain, task.classes, task.scores, dtype)
+    shares, count = Shares.of(X.shape[0], mesh), 1 if mesh is None else mesh.size
+    room = features.shape[0] // count
+
+    def of_device(place: int) -> tuple[Any, Any]:
+        rows = shares.own[place]
+        span = None if mesh is None else np.array([shares.first + rows.start, len(rows)], np.int32)
+        return jax.tree.map(lambda a: padded(stretch(a, rows), room, dtype), columns), span
+
+    (y, weights, offset), span = deal(of_device, mesh)
+    is_known = not traced and is_on_cpu() and not isinstance(X, jax.Array)
+    platform = Platform.CPU if is_known else Platform.ANY
+    return Table(features, y, weights, offset, scalar(shares.rows, np.int32), span, platform), valid

@@ -26,6 +26,7 @@ from jaxgd.linear.model import Fit, Memory
 from jaxgd.linear.objective import Objective
 from jaxgd.linear.preparation import first_x
 from jaxgd.linear.problem import Problem
+from jaxgd.runtime import across
 
 _HASTE = 4  # the rate is about this over the rows seen; more forgives a poorer scaling
 _BLOW_UP = 1e6
@@ -163,9 +164,6 @@ def _step(
     rate = count / (count + noise + seen / _HASTE)
     moved = stepper.step(x, gradient, rows, rows.scores(x), rate)
     # An exponential's curvature says nothing of what lies more than a few units away.
-    change = (
-        has_link
-        * abs(rows.weigh(rows.scores(moved) - rows.scores(x))).sum()
-        / math.prod(stepper.loss.shape)
-    )
+    change = across.total(abs(rows.weigh(rows.scores(moved) - rows.scores(x))).sum())
+    change *= has_link / math.prod(stepper.loss.shape)
     return select(change > 1, x + (moved - x) / change, moved), seen + count

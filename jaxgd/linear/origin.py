@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxgd.linear.data.features import take
 from jaxgd.linear.data.table import Rows, Table
 from jaxgd.losses.derivatives import RowLoss
+from jaxgd.runtime import across
 
 _SAMPLE, _CANDIDATES, _PROBES = 256, 5, 8
 
@@ -34,15 +34,14 @@ class Origin(NamedTuple):
 def survey(table: Table, loss: RowLoss, has_intercept: Array) -> Origin:
     dtype, every = table.weights.dtype, _without_features(table)
     places = (np.arange(_SAMPLE, dtype=dtype) / _SAMPLE * table.size).astype(np.int32)
-    heaviest = jnp.argmax(table.weights).astype(np.int32)  # in place of any row without weight
-    places = jnp.where(take(table.weights, places) > 0, places, heaviest)
-    some = jax.tree.map(lambda array: take(array, places), every)
+    places = jnp.where(table.share(table.weights, places) > 0, places, table.heaviest())
+    some = jax.tree.map(lambda array: table.share(array, places), every)
 
     # Not a literal zero, or XLA would work out every row's loss while it compiles.
     score, spread = jnp.full(loss.shape, 0 * has_intercept), jnp.ones((), dtype)
     if table.targets.shape[1:] == loss.shape:
         score = jnp.where(has_intercept > 0, _constant(every, some, loss), 0)
-        spread = typical(distances(every, _scores(every, loss, score)))
+        spread = typical(across.total(distances(every, _scores(every, loss, score))))
 
     values, slopes, _ = loss.slopes(_scores(every, loss, score), table.targets)
     fun, slope = _mean(every, values), _mean(every, abs(slopes)).sum()
@@ -101,7 +100,8 @@ def _scores(rows: Rows, loss: RowLoss, constant: Array) -> Array:
 
 
 def _mean(rows: Rows, values: Array) -> Array:
-    return rows.weigh(values).sum(axis=0) / rows.weights.sum()
+    total, weight = across.total((rows.weigh(values).sum(axis=0), rows.weights.sum()))
+    return total / weight
 
 
 def _mean_loss(rows: Rows, loss: RowLoss, constant: Array) -> Array:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -46,11 +45,15 @@ def scan(body: Callable[..., Any], carry: Any, inputs: Any, traced: bool) -> Any
 def _part(table: Table, task: Task, number: Any) -> Table:
     """The table for one score of a model whose scores are fitted one by one."""
     if task.classes is None:
-        targets = jnp.take(table.targets, number, axis=1)
+        targets = _column(table.targets, number)
     else:
         targets = (table.targets == number).astype(table.targets.dtype)
-    offsets = None if table.offsets is None else jnp.take(table.offsets, number, axis=1)
+    offsets = None if table.offsets is None else _column(table.offsets, number)
     return table._replace(targets=targets, offsets=offsets)
+
+
+def _column(array: Any, number: Any) -> Any:
+    return lax.dynamic_index_in_dim(array, number, 1, keepdims=False)
 
 
 def _joined(parts: Fit) -> Fit:

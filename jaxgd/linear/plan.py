@@ -13,11 +13,13 @@ from jaxgd.linear.data.sparse import Sparse
 from jaxgd.linear.settings import Settings
 from jaxgd.losses.derivatives import RowLoss
 from jaxgd.runtime.intake import is_traced
+from jaxgd.runtime.padding import is_on_cpu
 
 _MOST_DENSE = 1100  # parameters, for a whole Hessian or a whitening
 _FEW = 100  # parameters, for an active set among more columns than rows
 _LEAST_SAMPLE, _ROWS_PER_COLUMN = 2**14, 400
 _FEW_COLUMNS = 32  # their Gram matrix costs about a pass
+_GPU_STEPS, _GPU_BATCH = 256, 2**14  # about the most in an epoch; the most rows in one
 _LEAST_CURVE, _MOST_CURVE = 2**14, 2**20
 
 
@@ -97,7 +99,10 @@ def _batch_size(settings: Settings, features: Features) -> int:
     rows, columns = features.shape
     # A step costs a pass over the coefficients, so a sparse batch should cost about as much.
     sparse = min(4 * columns // _row_length(features), rows // 16, 512)
-    return min(int(settings.batch_size or max(256 if rows > 2**14 else 32, sparse)), rows)
+    usual = 256 if rows > 2**14 else 32
+    if not is_on_cpu():  # there a step on thousands of rows takes no longer than one on a few
+        usual = max(usual, min(1 << (rows // _GPU_STEPS).bit_length(), _GPU_BATCH))
+    return min(int(settings.batch_size or max(usual, sparse)), rows)
 
 
 def _row_length(features: Features) -> int:

@@ -3,8 +3,10 @@
 import contextlib
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxgd.descent.arguments import enforce, working_dtype
 from jaxgd.descent.vectors import scalar
@@ -20,6 +22,7 @@ from jaxgd.linear.objective import Objective
 from jaxgd.linear.settings import Settings, checked
 from jaxgd.losses.derivatives import RowLoss
 from jaxgd.rows import Data, arrays
+from jaxgd.runtime import devices, processes
 from jaxgd.runtime.intake import as_array, as_seed
 from jaxgd.runtime.staging import is_tracing
 
@@ -71,15 +74,23 @@ def pose(
     start: Model | None,
     alphas: Any,
     settings: Settings,
+    mesh: Mesh | None,
     held: contextlib.ExitStack,
 ) -> tuple[Problem, Task]:
     """The problem for the first of `alphas`. Its tables can be read until `held` is closed."""
+    shared = {
+        "use of validation rows": validation is not None,
+        "alphas": None if mesh is None else str(alphas),
+    }
+    processes.require_equal(processes.plain(settings) | shared)
     settings, valid = checked(settings)
     is_allowed = (alphas >= 0) & (alphas < np.inf)
     valid &= enforce([(alphas.squeeze(), is_allowed, "alpha must be at least 0 and finite")])
     is_shared = validation is not None and validation.X is data.X
     data = arrays(data)
-    (rows, columns), dtype = data.X.shape, working_dtype(np.dtype(settings.dtype or data.X.dtype))
+    rows, columns = sum(processes.gathered(data.X.shape[0])), data.X.shape[1]
+    dtype = working_dtype(np.dtype(settings.dtype or data.X.dtype))
+    processes.require_equal({"dtype": dtype, "use of start": start is not None})
     task = intake.task(settings, data.y, dtype)
     model, rule = _model(start, (*task.scores, columns), dtype), None
     if settings.has_rule:
@@ -89,20 +100,26 @@ def pose(
 
     numbers = settings.l1_ratio, settings.max_iter, settings.tol, settings.n_iter_no_change
     traced = is_tracing(data, validation, task.loss, rule, model, seed, alphas, numbers)
-    table, is_sound = intake.table(data, task, placing.features(data.X, dtype, traced, held), dtype)
+    if mesh is not None:
+        devices.require_a_direct_call(traced)
+        model, seed = processes.gathered(jax.device_get((model, seed)))[0]
+    features = placing.features(data.X, dtype, traced, mesh, held)
+    table, is_sound = intake.table(data, task, features, dtype, traced, mesh)
     held_out = None
     if validation is not None:
         rest = arrays(validation._replace(X=data.X) if is_shared else validation)
         if (rest.X.shape[1], rest.y.shape[1:]) != (columns, data.y.shape[1:]):
             raise ValueError("The validation rows must have the columns and targets of X and y.")
-        features = table.features if is_shared else placing.features(rest.X, dtype, traced, held)
-        held_out, also = intake.table(rest, task, features, dtype)
+        features = features if is_shared else placing.features(rest.X, dtype, traced, mesh, held)
+        held_out, also = intake.table(rest, task, features, dtype, traced, mesh)
         is_sound &= also
 
     chosen = plan.choose(settings, table.features, rows, task.loss, traced)
     stride = plan.stride(table.features, rows, task.loss)
     tol, kink_tol = plan.tolerances(settings, chosen, task.loss, dtype)
-    weights = np.array([rows]) if data.sample_weight is None else data.sample_weight
+    weight: Any = np.float64(rows)
+    if data.sample_weight is not None:
+        weight = sum(processes.gathered(data.sample_weight.astype(float).sum()))
     problem = Problem(
         plan=chosen,
         table=table,
@@ -111,7 +128,7 @@ def pose(
         rule=rule,
         start=model,
         seed=seed,
-        log_weight=weights.__array_namespace__().log(weights.astype(float).sum()).astype(dtype),
+        log_weight=weight.__array_namespace__().log(weight).astype(dtype),
         is_warm=np.bool_(start is not None),
         has_intercept=np.array(bool(settings.fit_intercept), dtype),
         alpha=alphas[0].astype(dtype),
@@ -123,7 +140,7 @@ def pose(
         patience=settings.n_iter_no_change.astype(np.int32),
         is_valid=valid & is_sound,
     )
-    return problem, task
+    return devices.unplaced(problem) if mesh else problem, task
 
 
 def _model(start: Model | None, shape: tuple[int, ...], dtype: np.dtype) -> Model:

@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     dtype: Any = None
     history: bool = False
     progress: bool = False
+    devices: Any = None
 
     @property
     def has_rule(self) -> bool:

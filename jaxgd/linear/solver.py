@@ -19,8 +19,8 @@ from jaxgd.linear.objective import Figures
 from jaxgd.linear.preparation import Setup, prepare
 from jaxgd.linear.problem import Problem
 from jaxgd.linear.stages import Stage
-from jaxgd.runtime import cache
-from jaxgd.runtime.looping import without_derivatives
+from jaxgd.runtime import across, cache, devices
+from jaxgd.runtime.looping import repeat, when, without_derivatives
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.slices import run_in_slices
 
@@ -55,24 +55,26 @@ def _solve_directly(problem: Problem, bar: Bar | None) -> Fit:
         return running
 
     run_in_slices(advance, first=problem.plan.first_slice)
-    return fit
+    return jax.device_get(fit)
 
 
 def _solve_traced(problem: Problem, bar: Bar | None = None) -> Fit:
-    def step(run: Run) -> Run:
-        run = _step(problem, setup, run)
-        if bar:
-            fun, running = run.descent.point.fun, run.status == RUNNING
-            bar.report_from_device(run.nit, problem.maxiter, fun, running)
+    def reporting(run: Run) -> Run:
+        run = _step(problem, setup, run, scalar(True, bool))
+        fun, running = run.descent.point.fun, run.status == RUNNING
+        bar.report_from_device(run.nit, problem.maxiter, fun, running)  # type: ignore[union-attr]
         return run
 
     # Were these constants, XLA would go through every row while it compiles.
     weights, unit = lax.optimization_barrier((problem.table.weights, problem.has_intercept))
     problem = problem._replace(table=problem.table._replace(weights=weights), has_intercept=unit)
     setup, run = _start(problem)
-    return _finish(problem, setup, lax.while_loop(lambda run: run.status == RUNNING, step, run))
+    if bar is None:
+        return _slice(problem, setup, run, None)[1]
+    return _finish(problem, setup, lax.while_loop(lambda r: r.status == RUNNING, reporting, run))
 
 
+@devices.on_each
 def _start(problem: Problem) -> tuple[Setup, Run]:
     setup = prepare(problem)
     stage, noted = stages.first(problem, setup), record.start(problem, setup.x0)
@@ -80,29 +82,37 @@ def _start(problem: Problem) -> tuple[Setup, Run]:
     return setup, Run(state, stage, state.nit, state.status, noted)
 
 
-def _slice(problem: Problem, setup: Setup, run: Run, passes: Array) -> tuple[Run, Fit]:
+@devices.on_each
+def _slice(problem: Problem, setup: Setup, run: Run, passes: Array | None) -> tuple[Run, Fit]:
     def goes_on(carry: tuple[Run, Array]) -> Array:
-        return (carry[0].status == RUNNING) & (carry[1] < passes)
+        return (carry[0].status == RUNNING) & (passes is None or carry[1] < passes)
 
-    run, _ = lax.while_loop(
-        goes_on, lambda c: (_step(problem, setup, c[0]), c[1] + 1), (run, 0 * passes)
-    )
+    def step(carry: tuple[Run, Array]) -> tuple[Run, Array]:
+        active = scalar(True, bool) if is_costly else goes_on(carry)
+        return _step(problem, setup, carry[0], active), carry[1] + active
+
+    # Such a step factors a matrix or takes an epoch, so a spare one would cost more than a check.
+    is_costly, start = problem.plan.is_self_judging, (run, scalar(0, np.int32))
+    if is_costly:
+        run, _ = lax.while_loop(goes_on, step, start)
+    else:
+        run, _ = repeat(goes_on, step, start, problem.plan.work // across.count())
     return run, _finish(problem, setup, run)
 
 
-def _step(problem: Problem, setup: Setup, run: Run) -> Run:
-    """One evaluation of the objective, and what follows from it."""
+def _step(problem: Problem, setup: Setup, run: Run, active: Array) -> Run:
+    """One evaluation of the objective, and what follows from it; nothing unless `active`."""
     plan, stage, before = problem.plan, run.stage, run.descent
     descent = assembly.descent(problem, setup, stage)
-    state = descent.step(before, scalar(True, bool))
+    state = descent.step(before, active)
     if not plan.is_self_judging:
-        is_stuck = state.paused & (state.status == RUNNING)
-        state = lax.cond(is_stuck, descent.review, lambda state: state, state)
+        state = when(active & state.paused & (state.status == RUNNING), descent.review, state)
     point = _point(problem, setup, stage, state)
-    status = verdict.of_a_stage(problem, setup, stage, state)
+    status = select(active, verdict.of_a_stage(problem, setup, stage, state), run.status)
 
     stepped = ~stage.is_sampled & (state.nit > before.nit)
-    began, nit = ~stage.is_sampled & (before.nfev == 0) & (run.nit == 0), run.nit + stepped
+    began = active & ~stage.is_sampled & (before.nfev == 0) & (run.nit == 0)
+    nit = run.nit + stepped
     noted, has_peaked = record.note(problem, setup, run.record, point, nit, stepped | began)
     run = Run(state, stage, nit, status, noted)
     if plan.smooths or plan.starts_on_a_sample:
@@ -112,7 +122,7 @@ def _step(problem: Problem, setup: Setup, run: Run) -> Run:
             fresh = assembly.begin(problem, setup, stage)
             return run._replace(descent=fresh, stage=stage, status=fresh.status)
 
-        run = lax.cond(is_due, restart, lambda run: run, run)
+        run = when(active & is_due, restart, run)
     return run._replace(status=select(has_peaked, int(Status.CONVERGED), run.status))
 
 

@@ -15,6 +15,7 @@ from jaxgd.descent.vectors import product, scalar, select
 from jaxgd.linear.data.features import DenseBlock, along_rows
 from jaxgd.linear.data.table import Rows
 from jaxgd.linear.objective import Objective
+from jaxgd.runtime.looping import when
 
 _ROUNDING = 16  # of an eigenvalue, in units of eps times the largest
 _MARGIN = 64
@@ -44,7 +45,7 @@ def whiten(objective: Objective, curvature: Array, stride: Any) -> Array:
 
         def sums(rows: Rows) -> Array:
             seen = objective.expanded(rows, None)
-            seen = lax.cond(is_second, product, lambda seen, _: seen, seen, basis)
+            seen = when(is_second, product, seen, basis)
             return DenseBlock(seen * rows.weights[:, None]).transposed(seen)
 
         gram = objective.table.mean(sums, objective.frame, state.stride)
@@ -55,7 +56,7 @@ def whiten(objective: Objective, curvature: Array, stride: Any) -> Array:
         values, vectors = jnp.linalg.eigh(gram * gain * gain[:, None] + spare)
         floor = _ROUNDING * np.finfo(gram.dtype).eps * values[-1]
         found = product(state.basis, vectors * lax.rsqrt(jnp.maximum(values, floor)))
-        found = lax.cond(is_second, _without, lambda found, _: found, found, values <= floor)
+        found = when(is_second, _without, found, values <= floor)
 
         is_sound = values[0] > _MARGIN * floor
         again = ~is_sound & (state.stride > 1)  # the sample may have missed rare columns

@@ -3,9 +3,9 @@
 from typing import Any
 
 import jax
-import numpy as np
 from jax import lax
 
+from jaxgd.runtime import hashing
 from jaxgd.runtime.devices import AXIS
 
 
@@ -17,8 +17,9 @@ def count() -> int:
     return lax.axis_size(AXIS) if is_shared() else 1
 
 
-def index() -> Any:
-    return lax.axis_index(AXIS) if is_shared() else np.int32(0)
+def apart(seed: Any) -> Any:
+    """Another uint32 seed on each device."""
+    return hashing.branch(seed, lax.axis_index(AXIS)) if is_shared() else seed
 
 
 def total[Tree](sums: Tree) -> Tree:

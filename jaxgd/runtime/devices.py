@@ -1,13 +1,13 @@
-"""Deal rows out to several devices, each of which then runs the same program on its own."""
+"""Several devices, each of which runs the same program on rows of its own."""
 
 import functools
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, PartitionSpec
 
 AXIS = "jaxgd"
 SAME = PartitionSpec()  # on every device
@@ -31,27 +31,26 @@ def mesh(devices: Any) -> Mesh | None:
     return Mesh(np.ravel(each), (AXIS,), (AxisType.Explicit,))
 
 
+def require_a_direct_call(traced: bool) -> None:
+    if traced:
+        raise ValueError("A fit on several devices must be called directly, not under jit or vmap.")
+
+
+def is_dealt(leaf: Any) -> bool:
+    return AXIS in jax.typeof(leaf).sharding.spec
+
+
+def unplaced[Tree](tree: Tree) -> Tree:
+    """With all but the dealt arrays on the host, from where each device can be given a copy."""
+    return jax.tree.map(lambda leaf: leaf if is_dealt(leaf) else jax.device_get(leaf), tree)
+
+
 def along(axis: int) -> PartitionSpec:
     return PartitionSpec(*[None] * axis, AXIS)
 
 
-def joined[Tree](parts: Sequence[Tree], mesh: Mesh | None, axis: int = 0) -> Tree:
-    """One tree of arrays, from a like one for each of this process's devices."""
-    if mesh is None:
-        return parts[0]
-
-    def join(*pieces: Any) -> jax.Array:
-        shape = list(pieces[0].shape)
-        shape[axis] *= mesh.size
-        placed = list(map(jax.device_put, pieces, mesh.local_devices))
-        sharding = NamedSharding(mesh, along(axis))
-        return jax.make_array_from_single_device_arrays(tuple(shape), sharding, placed)
-
-    return jax.tree.map(join, *parts)
-
-
 def on_each(fun: Callable[..., Any], outputs: Any = SAME) -> Callable[..., Any]:
-    """`fun`, run by each device on its part of any inputs that were `joined`.
+    """`fun`, run by each device on its part of any inputs that were dealt.
 
     `outputs` says which of its results are the `SAME`, and which lie `along` an axis.
     """

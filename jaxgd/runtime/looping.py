@@ -10,7 +10,7 @@ from jax import lax
 
 _STEPS_PER_CHECK = 8
 _TINY_STEP = 300  # numbers read
-_CHEAP_STEP = 10**8  # numbers read; above this a GPU's step takes far longer than a check
+CHEAP_STEP = 10**8  # numbers read; above this a GPU's step takes far longer than a check
 _SHARED_MATRIX = 2**15  # numbers; from here on a CPU gains by reading it once for all lanes
 
 
@@ -22,7 +22,7 @@ def repeat[State](
     An accelerator waits for the host at each check of a loop's predicate, so there cheap steps
     run several to a check. `work` is the cost of one step, as `survey.work` counts it.
     """
-    if work > _CHEAP_STEP:
+    if work > CHEAP_STEP:
         return lax.while_loop(running, step, state)
     step = jax.jit(step)  # traced once for both platforms
     return lax.platform_dependent(

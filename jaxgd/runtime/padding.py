@@ -16,8 +16,9 @@ _ALONE = 2**22  # numbers that one thread copies
 
 
 def is_on_cpu() -> bool:
-    """Whether new arrays are. Not for use under a trace."""
-    return bool(jax.device_put(False).device.platform == "cpu")
+    """Whether new arrays are."""
+    chosen = jax.default_device.value or jax.default_backend()
+    return getattr(chosen, "platform", chosen) == "cpu"
 
 
 def capacity(count: int, least: int) -> int:

@@ -56,6 +56,17 @@ def gathered[Value](value: Value) -> list[Value]:
     return values
 
 
+def anywhere(holds: Any) -> bool:
+    return any(gathered(bool(holds)))
+
+
+def plain(settings: Any) -> dict[str, Any]:
+    """Those of the named `settings` that processes can compare, and must share."""
+    given = settings._asdict().items()
+    kinds = str | int | float | np.generic | None
+    return {k: v for k, v in given if isinstance(v, kinds) and k not in ("key", "progress")}
+
+
 def require_equal(facts: dict[str, Any]) -> None:
     """`facts` are by their names, as a message would give them."""
     for process, theirs in enumerate(each := gathered(facts)):

@@ -1,5 +1,6 @@
 """Run a compiled loop in short slices, so that Ctrl-C and a progress bar get their turn."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable
@@ -25,7 +26,7 @@ def run_in_slices(
     The processes of a `mesh` take slices of the same length, whatever their clocks say.
     """
     passes, running, overhead = first, True, _MOST_OVERHEAD
-    with processes.together(mesh):
+    with processes.together(mesh) if mesh else contextlib.nullcontext():
         while running:
             passes = min(processes.gathered(passes))
             began = time.perf_counter()

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxgd.boosting import steps, sweeping
 from jaxgd.boosting.learners.protocol import Fitted
 from jaxgd.boosting.steps import LEAST_CURVATURE, Aim
+from jaxgd.runtime import across
 from jaxgd.runtime.gathering import entry
 from jaxgd.runtime.staging import Function
 
@@ -73,7 +74,9 @@ class Ensemble:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class PlainLearner:
-    regress: Function  # (X, target, weight, seed) -> params, and what they predict
+    regress: Callable[
+        ..., Any
+    ]  # a pytree: (X, target, weight, seed) -> params, and what they predict
 
     @classmethod
     def of(cls, learner: Any, rows: int, columns: int, dtype: Any) -> "PlainLearner":
@@ -91,6 +94,8 @@ class PlainLearner:
         X, row = (jax.ShapeDtypeStruct(shape, dtype) for shape in ((rows, columns), (rows,)))
         return cls(Function.of(regress, X, row, row, jax.ShapeDtypeStruct((), np.uint32)))
 
+    is_cheap = False
+
     def start(self, ensemble: Ensemble, features: Array) -> None:
         return None
 
@@ -100,10 +105,12 @@ class PlainLearner:
         target = jnp.where(weight > 0, -aim.pace.length * terms.slopes / weight, 0)
         params, predicted = self.regress(features.T, target, weight, aim.seed)
 
-        size = jnp.where(terms.counts > 0, abs(predicted), 0).max()
+        size = across.largest(jnp.where(terms.counts > 0, abs(predicted), 0).max())
         scale = jnp.where(size == 0, 0, 1 / size)
         direction = jnp.where(terms.counts > 0, predicted * scale, 0)
         sums = (terms.slopes * direction).sum()[None], (terms.curvatures * direction**2).sum()[None]
-        step, pace = steps.best(aim, jnp.zeros(len(target), np.uint8), *sums, 0, direction)
+        step, pace = steps.best(
+            aim, jnp.zeros(len(target), np.uint8), *across.total(sums), 0, direction
+        )
         factor = aim.rate * step[0] * scale
         return Fitted(Scaled(params, factor), factor * predicted, pace, None)

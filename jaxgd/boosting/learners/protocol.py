@@ -27,6 +27,10 @@ class Encoder(Protocol):
 class Fitter(Protocol):
     """A pytree of the settings by which members are fitted."""
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether most rounds take little longer than a GPU's wait for the host."""
+
     def start(self, encoder: Any, features: Any) -> Any:
         """The memory that is handed from round to round."""
 

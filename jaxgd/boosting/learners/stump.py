@@ -21,6 +21,7 @@ from jaxgd.boosting.trees import growth, histograms, routing, sampling, splits
 from jaxgd.boosting.trees.binning import Binned
 from jaxgd.boosting.trees.forest import Forest
 from jaxgd.boosting.trees.sampling import Sample
+from jaxgd.runtime import across, hashing
 
 LEAST_ROWS = 2**15
 _SHARE, _LEAST_SAMPLE = 128, 2**12  # one row in so many, but at least so many rows
@@ -39,7 +40,7 @@ class Anchor(NamedTuple):
 class StumpLearner(TreeLearner):
     def start(self, forest: Forest, binned: Binned) -> Anchor:
         columns, rows = binned.bins.shape
-        drawn = sampling.size(rows, max(rows / _SHARE, _LEAST_SAMPLE))
+        drawn = sampling.size(rows, max(rows / _SHARE, _LEAST_SAMPLE / across.count()))
         table = jnp.zeros((columns, drawn), np.uint8)
         sample = Sample(jnp.zeros(drawn, np.int32), jnp.zeros(drawn, np.float32), table)
         correction = jnp.zeros((forest.bins.count, 3, columns, 1), np.float32)
@@ -62,11 +63,13 @@ class StumpLearner(TreeLearner):
                 jnp.int32(0),
             )
 
-        sample, correction, age = lax.cond(is_stale, renewed, lambda: memory)
+        sample, correction, age = (
+            memory if aim.is_hasty else lax.cond(is_stale, renewed, lambda: memory)
+        )
         # Counts do not change, so the sample adds none and they stay exact.
-        estimate = sums_of(sample.table, sample.terms(aim, counts=False))
+        estimate = across.total(sums_of(sample.table, sample.terms(aim, counts=False)))
         sums = jnp.where(is_stale, correction, correction + estimate)
-        root = splits.best(sums, self.rules, aim.seed)[0]
+        root = splits.best(sums, self.rules, hashing.uniform(aim.seed, (len(table), 1)))[0]
 
         heap = jax.tree.map(lambda bare, root: bare.at[1:].set(root), growth.bare(1), root)
         leaf = routing.leaves(table, heap)
@@ -84,4 +87,5 @@ class StumpLearner(TreeLearner):
         age = jnp.where(gain < _BORNE_OUT * root.gain[0], _MOST_AGE, age + 1)
         anchor = Anchor(sample, jnp.where(is_stale, correction - estimate, correction), age)
         fitted = self._finish(aim, heap, jnp.zeros(0, np.uint8), leaf, slopes, curvatures)
-        return fitted._replace(memory=anchor)
+        pace = fitted.pace._replace(took_care=fitted.pace.took_care | is_stale)
+        return fitted._replace(pace=pace, memory=anchor)

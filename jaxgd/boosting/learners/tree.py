@@ -15,6 +15,7 @@ from jaxgd.boosting.trees import categories, growth, histograms, leaves, routing
 from jaxgd.boosting.trees.binning import Binned
 from jaxgd.boosting.trees.forest import Forest, Tree
 from jaxgd.boosting.trees.splits import Rules, Split
+from jaxgd.runtime import across
 from jaxgd.runtime.gathering import pick, stored
 
 _SAMPLE = 2**17  # rows that choose the splits of a tree of depth 6, among a million
@@ -27,21 +28,26 @@ class TreeLearner:
     rules: Rules
     depth: int = field(metadata={"static": True})
     is_exact: bool = field(metadata={"static": True})
+    rows: int = field(metadata={"static": True})  # as `Layout.whole`
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.depth == 1
 
     def start(self, forest: Forest, binned: Binned) -> Any:
         return None
 
     def fit(self, forest: Forest, binned: Binned, aim: Aim, memory: Any) -> Fitted:
-        whole, count, drawn = aim.terms(sweeping.every), 2**self.depth, self._drawn(binned)
+        whole, count, drawn = aim.terms(sweeping.every), 2**self.depth, self._drawn()
         order = categories.order(forest.bins, binned, whole.slopes, whole.metric)
         table = categories.table(forest.bins, binned, order)
-        how = self.depth, forest.bins.count, self.rules, aim.seed
-        if drawn == table.shape[1]:
+        how = drawn, self.depth, forest.bins.count, self.rules, aim.seed
+        if drawn == self.rows:
             splits, leaf = growth.grow(table, self._stacked(whole), *how)
-            slopes, curvatures = histograms.of_groups(leaf, count, whole.slopes, whole.curvatures)
-            return self._finish(aim, splits, order, leaf, slopes, curvatures)
+            sums = histograms.of_groups(leaf, count, whole.slopes, whole.curvatures)
+            return self._finish(aim, splits, order, leaf, *across.total(sums))
 
-        sample = sampling.draw(table, aim, drawn)
+        sample = sampling.draw(table, aim, sampling.size(table.shape[1], drawn / across.count()))
         splits = growth.grow(sample.table, sample.terms(aim), *how)[0]
         leaf = routing.leaves(table, splits)
 
@@ -49,12 +55,10 @@ class TreeLearner:
             slopes, curvatures, _, counts = aim.terms(rows)
             return jnp.stack(histograms.of_groups(rows(leaf), count, slopes, curvatures, counts), 1)
 
-        sums = sweeping.total(in_leaves, len(leaf))
-        splits, homes = leaves.pruned(splits, sums[:, 2], self.rules.least_rows)
-        sums = jnp.zeros_like(sums).at[homes].add(sums)
-        return self._finish(
-            aim, splits, order, pick(stored(homes.astype(leaf.dtype)), leaf), *sums.T[:2]
-        )
+        slopes, curvatures, counts = sweeping.total(in_leaves, len(leaf)).T
+        splits, homes = leaves.pruned(splits, counts, self.rules.least_rows)
+        sums = histograms.of_groups(homes, count, slopes, curvatures)
+        return self._finish(aim, splits, order, pick(stored(homes.astype(leaf.dtype)), leaf), *sums)
 
     def _finish(
         self, aim: Aim, splits: Split, order: Array, leaf: Array, slopes: Array, curvatures: Array
@@ -68,10 +72,10 @@ class TreeLearner:
     def _stacked(self, terms: Terms) -> Array:
         """float32 sums are faster, and on many rows they pick a split that is as good."""
         stacked = histograms.stacked(terms.slopes, terms.metric, terms.counts)
-        return stacked if self.is_exact or len(stacked) <= _FEW_ROWS else stacked.astype(np.float32)
+        return stacked if self.is_exact or self.rows <= _FEW_ROWS else stacked.astype(np.float32)
 
-    def _drawn(self, binned: Binned) -> int:
+    def _drawn(self) -> int:
         """A deeper tree shares its sample among more nodes, and more rows show finer splits."""
-        rows = binned.bins.shape[1]
+        rows = self.rows
         wanted = _SAMPLE * 2 ** (max(self.depth - 6, -2) / 2) * max(rows / 2**20, 1) ** 0.5
         return rows if self.is_exact else sampling.size(rows, wanted)

@@ -15,10 +15,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxgd.rows import floats
+from jaxgd.runtime import processes
+from jaxgd.runtime.dealing import stretch
 from jaxgd.runtime.gathering import pick
 from jaxgd.runtime.hashing import SPACING, mix
 from jaxgd.runtime.intake import is_traced
-from jaxgd.runtime.padding import THREADS
+from jaxgd.runtime.padding import THREADS, is_on_cpu
 
 MOST_BINS = 255  # beside the one for missing values
 _FEW_BINS = 31  # if no column needs more, the search for splits is eight times shorter
@@ -89,20 +91,16 @@ def _looked_up(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 def find(X: Any, weights: Any, most: int, categories: Mapping[int, int]) -> Bins:
     """At `most` so many bins to a column, from the rows that have weight."""
-    wanted = min(max(_MOST_CELLS // X.shape[1], _LEAST_ROWS), _MOST_ROWS)
-    rows = _spread(X.shape[0], wanted)
-    if not is_traced(weights) and not np.all(has_weight := np.asarray(weights) > 0):
-        rows = np.flatnonzero(has_weight)[_spread(int(has_weight.sum()), wanted)]
-    sample, counts = floats(X, rows), weights[rows] > 0
-    if is_traced(sample) or is_traced(counts):
-        sample = jnp.where(counts[:, None], sample, np.nan)
-        edges: Any = jax.jit(jax.vmap(_edges, (1, None)), static_argnums=1)(sample, most)
+    sample = _sample(X, weights)
+    if is_traced(sample) or (isinstance(sample, jax.Array) and not is_on_cpu()):
+        edges: Any = _all_edges(sample, most)
     else:
         of_column = np.errstate(invalid="ignore")(lambda column: _edges(column, most))
         with ThreadPoolExecutor(THREADS if len(sample) > _SHORT_SORT else 1) as pool:
             edges = np.array(list(pool.map(of_column, np.asarray(sample).T)))
-        if not categories and np.all(edges[:, _FEW_BINS:] == np.inf):
-            most = _FEW_BINS
+    if not is_traced(edges):
+        edges = np.asarray(edges)
+        most = _FEW_BINS if not categories and np.all(edges[:, _FEW_BINS:] == np.inf) else most
     width = _FEW_BINS if most <= _FEW_BINS and not categories else MOST_BINS
     xp, edges = edges.__array_namespace__(), edges[:, :width]
     edges = xp.pad(edges, [(0, 0), (0, width - edges.shape[1])], constant_values=np.inf)
@@ -113,10 +111,27 @@ def find(X: Any, weights: Any, most: int, categories: Mapping[int, int]) -> Bins
     return Bins(edges, starts, columns, room)
 
 
+def _sample(X: Any, weights: Any) -> Any:
+    """The same rows, however processes share them. Under a trace, one without weight is NaN."""
+    wanted = min(max(_MOST_CELLS // X.shape[1], _LEAST_ROWS), _MOST_ROWS)
+    if is_traced(has_weight := weights > 0):
+        rows = _spread(X.shape[0], wanted)
+        return jnp.where(has_weight[rows, None], floats(X, rows), np.nan)
+    counts = processes.gathered(count := int(has_weight.sum()))
+    rows = _spread(sum(counts), wanted) - sum(counts[: processes.index()])
+    rows = rows[(rows >= 0) & (rows < count)]
+    if count < X.shape[0]:
+        rows = (jnp if isinstance(X, jax.Array) else np).flatnonzero(has_weight)[rows]
+    sample = floats(X, rows)
+    if processes.count() == 1:
+        return stretch(sample, range(len(sample)))
+    return np.concatenate(processes.gathered(np.sort(sample, axis=0)))  # no row travels whole
+
+
 def _spread(rows: int, most: int) -> Any:
     """One row from each of `most` stretches, at an uneven place so that no period is missed."""
     if rows <= most:
-        return slice(None)
+        return np.arange(rows, dtype=np.int32)
     stretches: Any = np.arange(most, dtype=np.uint32)
     return ((stretches + mix(stretches + SPACING) / 2**32) * (rows / most)).astype(np.int32)
 
@@ -147,3 +162,6 @@ def _edges(column: Any, most: int) -> Any:
     middle = xp.where(abs(middle) < tiny, (middle > 0) * tiny, middle)  # XLA takes these for zero
     lowest = xp.full(1, -np.inf, values.dtype)
     return xp.concatenate([lowest, xp.sort(xp.where(is_new, middle, np.inf))])
+
+
+_all_edges = jax.jit(jax.vmap(_edges, (1, None)), static_argnums=1)

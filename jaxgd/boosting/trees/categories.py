@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxgd.boosting.trees import histograms
 from jaxgd.boosting.trees.binning import MOST_BINS, Binned, Bins
+from jaxgd.runtime import across
 from jaxgd.runtime.gathering import pick
 
 _PRIOR = 10  # rows of typical curvature, which keep a rare level near the middle
@@ -26,7 +27,8 @@ def order(bins: Bins, binned: Binned, slopes: Array, curvatures: Array) -> Array
     def add(sums: Array, levels: Array) -> tuple[Array, None]:
         return sums + jnp.stack(histograms.of_groups(levels, bins.room, slopes, curvatures)), None
 
-    slope, curvature = lax.scan(add, jnp.zeros((2, bins.room), slopes.dtype), binned.levels)[0]
+    sums = lax.scan(add, jnp.zeros((2, bins.room), slopes.dtype), binned.levels)[0]
+    slope, curvature = across.total(sums)
     owner, columns = owners(bins), len(bins.categorical)
     steps = -slope / (curvature + _PRIOR)
     low, high = (

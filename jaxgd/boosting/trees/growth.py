@@ -1,6 +1,7 @@
 """Grow a tree's splits, a level at a time."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jax import Array, lax
 
 from jaxgd.boosting.trees import histograms, routing, splits
 from jaxgd.boosting.trees.splits import NO_SPLIT, Rules, Split
-from jaxgd.runtime import hashing
+from jaxgd.runtime import across, hashing
 from jaxgd.runtime.gathering import pick, stored
 
 _CELL = 5  # what a cell of a histogram costs to search, in rows added to one
@@ -30,32 +31,37 @@ def bare(depth: int) -> Split:
 
 
 def grow(
-    table: Array, terms: Array, depth: int, bins: int, rules: Rules, seed: Array
+    table: Array, terms: Array, rows: int, depth: int, bins: int, rules: Rules, seed: Array
 ) -> tuple[Split, Array]:
     """The splits, and each row's leaf, from a (columns, rows) `table` and (rows, 4) `terms`.
 
-    One pass over the rows serves `width` nodes, so that every level runs the same code, and nodes
-    too small to split cost nothing.
+    There are so many `rows` on all devices. One pass over them serves `width` nodes, so that every
+    level runs the same code, and nodes too small to split cost nothing.
     """
-    size, width = 2**depth, _width(len(table), table.shape[1], depth, bins)
+    size, narrow = 2**depth, _width(len(table), rows, depth, bins)
     places = jnp.arange(size // 2, dtype=np.int32)
 
-    def split_level(level: Array, state: tuple[Growth, Array]) -> tuple[Growth, Array]:
-        growth, positions = state
+    def lots(level: Array, turn: Any, width: int) -> Array:
+        """(columns, width). A node gets the same in a pass of any width."""
+        turns = (1 << level) + turn * (width // narrow) + np.arange(width // narrow, dtype=np.int32)
+        draw = functools.partial(hashing.uniform, shape=(len(table), narrow))
+        return jax.vmap(draw, 0, 1)(hashing.branch(seed, turns)).reshape(-1, width)
+
+    def split_nodes(width: int, level: Array, growth: Growth, positions: Array) -> Growth:
         nodes = (1 << level).astype(np.int32) + places
         is_open = (places < 1 << level) & (
             pick(growth.counts.ravel(), nodes) > 2 * rules.least_rows - 0.5
         )
         ranks = jnp.where(is_open, jnp.cumsum(is_open, dtype=np.int32) - 1, size)
 
-        def split_some(turn: Array, growth: Growth) -> Growth:
+        def split_some(turn: Any, growth: Growth) -> Growth:
             slots = jnp.where(
                 (ranks >= turn * width) & (ranks < (turn + 1) * width), ranks - turn * width, width
             )
             sums = histograms.of_columns(
                 table, pick(stored(slots.astype(np.uint8)), positions), terms, bins, width
             )
-            found = splits.best(sums, rules, hashing.branch(seed, (1 << level) + turn))
+            found = splits.best(across.total(sums), rules, lots(level, turn, width))
             is_owner = slots == np.arange(width)[:, None]
             owners = jnp.where(is_owner, nodes, size).min(axis=1)
             return jax.tree.map(
@@ -64,9 +70,21 @@ def grow(
                 Growth(*found),
             )
 
+        if width == size // 2:
+            return split_some(np.int32(0), growth)
         turns = (is_open.sum(dtype=np.int32) + width - 1) // width
-        growth = lax.fori_loop(np.int32(0), turns, split_some, growth)
-        return growth, routing.descend(table, growth.splits, level, positions)
+        return lax.fori_loop(np.int32(0), turns, split_some, growth)
+
+    def split_level(level: Array, state: tuple[Growth, Array]) -> tuple[Growth, Array]:
+        # A GPU would wait for the host to count the passes, so it takes the widest.
+        widest = _widths(len(table), depth, bins)[-1]
+        cpu, gpu = (functools.partial(split_nodes, width) for width in (narrow, widest))
+        growth = (
+            cpu(level, *state)
+            if narrow == widest
+            else lax.platform_dependent(level, *state, cpu=cpu, default=gpu)
+        )
+        return growth, routing.descend(table, growth.splits, level, state[1])
 
     growth = Growth(bare(depth), jnp.zeros((size, 2), terms.dtype).at[0, 1].set(np.inf))
     state = growth, routing.at_the_root(growth.splits, table.shape[1])
@@ -81,5 +99,9 @@ def _width(columns: int, rows: int, depth: int, bins: int) -> int:
         passes = sum(-(-min(2**level, rows // 32 + 1) // width) for level in range(depth))
         return passes * (rows + _CELL * bins * (width + 2))
 
+    return min(_widths(columns, depth, bins), key=cost)
+
+
+def _widths(columns: int, depth: int, bins: int) -> list[int]:
     widths = [2**power for power in range(min(depth, 8))]
-    return min((w for w in widths if w == 1 or columns * bins * w <= _MOST_CELLS), key=cost)
+    return [width for width in widths if width == 1 or columns * bins * width <= _MOST_CELLS]

@@ -14,7 +14,7 @@ from jax import Array, lax
 from jaxgd.boosting import sweeping
 from jaxgd.boosting.steps import Aim
 from jaxgd.boosting.trees import histograms
-from jaxgd.runtime import hashing
+from jaxgd.runtime import across, hashing
 from jaxgd.runtime.gathering import pick
 
 _CURVATURE = 0.3  # its part in a row's chance, where the slope's is 1
@@ -38,7 +38,7 @@ def size(rows: int, wanted: float) -> int:
 
 
 def draw(table: Array, aim: Aim, drawn: int) -> Sample:
-    rows, seed = table.shape[1], hashing.branch(aim.seed, 0)
+    rows, seed = table.shape[1], across.apart(hashing.branch(aim.seed, 0))
     glance = aim.terms(sweeping.chosen(lax.iota(np.int32, _GLANCE) * (rows // _GLANCE - 1 | 1)))
     balance = _CURVATURE * abs(glance.slopes).sum() / glance.metric.sum()
     balance = jnp.where((balance > 0) & (balance < np.inf), balance, _CURVATURE)

@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array
 
 from jaxgd.boosting.trees import histograms
-from jaxgd.runtime import hashing
 
 NO_SPLIT = 255  # a threshold that no bin is above
 _NO_CURVATURE = 1e-12  # in typical rows; float32 can still multiply three such numbers
@@ -32,17 +31,17 @@ class Split(NamedTuple):
     gain: Array
 
 
-def best(sums: Array, rules: Rules, seed: Array) -> tuple[Split, Array]:
+def best(sums: Array, rules: Rules, lots: Array) -> tuple[Split, Array]:
     """The splits, and the (nodes, 2) counts of their sides, from (bins, 3, columns, nodes) sums.
 
-    Among ties the first column wins, so that rounding does not decide.
+    (columns, nodes) `lots` from 0 to 1 draw the columns that a node may use. Among ties the
+    first column wins, so that rounding does not decide.
     """
     lefts, rules = histograms.running(sums), rules._replace(l2=rules.l2.astype(sums.dtype))
-    bins, _, columns, nodes = lefts.shape
+    bins, _, _, nodes = lefts.shape
     tie, signs = 1 - _TIE[sums.dtype.itemsize], rules.monotone
     merits = jnp.maximum(*_merits(lefts, rules, None if signs is None else signs[:, None])).max(0)
     if rules.column_share is not None:
-        lots = hashing.uniform(seed, (columns, nodes))
         merits = jnp.where((lots < rules.column_share) | (lots == lots.min(axis=0)), merits, -1)
     column = _first(merits >= tie * merits.max(axis=0))
 

@@ -84,11 +84,15 @@ class Sparse:
     columns: Array
     owners: Array  # the row of each
     starts: Array  # (rows + 1,)
-    shape: tuple[int, int] = field(metadata={"static": True})
+    width: int = field(metadata={"static": True})
     row_length: int = field(metadata={"static": True})  # about the mean
     # With few columns, one block at a time is filled in, and can be centred and decorrelated.
     gives_dense_blocks: bool = field(metadata={"static": True})
     run = 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.width
 
     @property
     def block_rows(self) -> int:
@@ -144,7 +148,7 @@ class Sparse:
         return min(max(rows * self.row_length, 16), _LONGEST_CHUNK, len(self.values))
 
     def _block(self, entries: Entries, rows: int, frame: Frame | None) -> Block:
-        width, dtype = self.shape[1], self.values.dtype
+        width, dtype = self.width, self.values.dtype
         if self.gives_dense_blocks:
             filled = entries.sum_into((rows, width), dtype, lambda i, j, x: ((i, j), x))
             return DenseBlock.of(filled, frame)

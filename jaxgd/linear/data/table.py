@@ -1,6 +1,8 @@
 """Features with their targets, weights and offsets, and sums over all of them."""
 
+import enum
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +11,6 @@ import numpy as np
 from jax import Array, lax
 
 from jaxgd.linear.data.features import (
-    JOINED,
     Block,
     DenseBlock,
     Features,
@@ -18,8 +19,14 @@ from jaxgd.linear.data.features import (
     cut,
     take,
 )
+from jaxgd.linear.data.summing import Summing
+from jaxgd.runtime import across
 
-_MANY, _FEW = 256, 4  # blocks; numbers in a sum
+
+@jax.tree_util.register_static
+class Platform(enum.Enum):
+    CPU = enum.auto()
+    ANY = enum.auto()
 
 
 class Rows(NamedTuple):
@@ -48,21 +55,68 @@ class Rows(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Padded with rows of no weight, so that tables of about one size share compiled code."""
+    """Padded with rows of no weight, so that tables of about one size share compiled code.
+
+    Each of several devices holds a stretch of the rows, but rows are numbered over all of them.
+    """
 
     features: Features
     targets: Array  # (rows, ...)
     weights: Array  # (rows,); their mean is 1, without the padding
     offsets: Array | None  # (rows, *score)
-    size: Array  # the rows, without the padding
+    size: Array  # the rows of all devices, without the padding
+    span: Array | None  # (2,): the first row on this device, and how many; None for all
+    platform: Platform
 
     @property
     def columns(self) -> int:
         return self.features.shape[1]
 
+    @property
+    def first(self) -> Any:
+        return 0 if self.span is None else self.span[0]
+
+    @property
+    def held(self) -> Array:
+        return self.size if self.span is None else self.span[1]
+
+    def cut(self, first: Array, count: int, frame: Frame | None) -> Rows:
+        """Of this device's rows."""
+        rest = jax.tree.map(lambda array: cut(array, first, count), self[1:4])
+        return Rows(self.features.cut(first, count, frame), *rest)
+
+    def take_here(self, places: Array, frame: Frame | None) -> Rows:
+        """Of this device's rows."""
+        rest = jax.tree.map(lambda array: take(array, places), self[1:4])
+        return Rows(self.features.take(places, frame), *rest)
+
     def take(self, rows: Array, frame: Frame | None) -> Rows:
-        rest = jax.tree.map(lambda array: take(array, rows), self[1:4])
-        return Rows(self.features.take(rows, frame), *rest)
+        """A row that another device holds has no weight here."""
+        if self.span is None:
+            return self.take_here(rows, frame)
+        places, is_here = self._locate(rows)
+        taken = self.take_here(places, frame)
+        return taken._replace(weights=jnp.where(is_here, taken.weights, 0))
+
+    def share(self, values: Array, rows: Array) -> Array:
+        """A few entries of the targets, weights or offsets, on every device."""
+        if self.span is None:
+            return take(values, rows)
+        places, is_here = self._locate(rows)
+        return across.total(jnp.where(along_rows(is_here, values), take(values, places), 0))
+
+    def heaviest(self) -> Array:
+        """The first row with the most weight."""
+        place = jnp.argmax(self.weights).astype(np.int32)
+        if self.span is None:
+            return place
+        is_top = self.weights[place] == across.largest(self.weights[place])
+        return -across.largest(-jnp.where(is_top, self.first + place, self.size))
+
+    def only_if(self, is_wanted: Array) -> "Table":
+        """Otherwise a `mean` that would loop over blocks reads none, and is NaN."""
+        span = None if self.span is None else self.span * is_wanted
+        return self._replace(size=self.size * is_wanted, span=span)
 
     def mean(
         self,
@@ -75,46 +129,25 @@ class Table(NamedTuple):
 
         If `sums` `is_heavy` with matrix products, it gets several blocks at a time where it can.
         """
-        size = self.features.block_rows
-        if is_heavy and stride is None and len(self.weights) > 8 * JOINED * size:
-            size *= JOINED
-        stride = np.int32(1) if stride is None else stride
-
-        @jax.jit
-        def of_block(table: Table, number: Array) -> Any:
-            wanted = number * stride * size
-            first = jnp.minimum(wanted, len(table.weights) - size)
-            targets, weights, offsets = jax.tree.map(lambda a: cut(a, first, size), table[1:4])
-            if len(table.weights) % size:  # the last block overlaps the one before
-                weights = jnp.where(first + lax.iota(np.int32, size) >= wanted, weights, 0)
-            rows = Rows(table.features.cut(first, size, frame), targets, weights, offsets)
-            return weights.sum(), sums(rows)
-
-        def add(number: Array, carry: Any) -> Any:
-            # Kahan's sum: over thousands of blocks, float32 would lose the fall of a late step.
-            totals, lost = carry
-            terms = jax.tree.map(
-                lambda a, b: a if b is None else a + b, of_block(self, number), lost
-            )
-            new = jax.tree.map(jnp.add, totals, terms)
-            return new, jax.tree.map(_lost, terms, totals, new, lost)
-
-        zeros = jax.tree.map(jnp.zeros_like, of_block.eval_shape(self, np.int32(0)))
-        is_long = self.weights.dtype == np.float32 and len(self.weights) > _MANY * size
-        lost = jax.tree.map(lambda a: a if is_long and a.size <= _FEW else None, zeros)
-        blocks = (self.size - 1) // (stride * size) + 1
-        (weight, totals), _ = lax.fori_loop(np.int32(0), blocks, add, (zeros, lost))
+        summing = Summing(self, sums, frame, is_heavy and stride is None)
+        on_a_cpu, on_a_gpu = (partial(f, stride) for f in (summing.on_a_cpu, summing.on_a_gpu))
+        if self.platform is Platform.CPU:  # which saves tracing both
+            found = on_a_cpu()
+        else:
+            found = lax.platform_dependent(cpu=on_a_cpu, default=on_a_gpu)
+        weight, totals = across.total(found)
         return jax.tree.map(lambda total: total / weight, totals)
 
-    def sample(self, stride: Any) -> tuple[Array, Callable[[Array], Array]]:
-        """How many rows lie in every `stride`-th block, and the row at each place among them."""
+    def sample(self, stride: Any, rows: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """How many of so many `rows` lie in every `stride`-th block, and the row at each place."""
         if stride is None:
-            return self.size, lambda places: places
+            return rows, lambda places: places
         size = self.features.block_rows
-        before = (self.size - 1) // (stride * size)
-        count = before * size + jnp.minimum(self.size - before * stride * size, size)
+        before = jnp.maximum(rows - 1, 0) // (stride * size)
+        count = before * size + jnp.minimum(rows - before * stride * size, size)
         return count, lambda places: places + places // size * size * (stride - 1)
 
-
-def _lost(term: Array, before: Array, after: Array, wanted: Array | None) -> Array | None:
-    return None if wanted is None else jnp.where(jnp.isfinite(after), term - (after - before), 0)
+    def _locate(self, rows: Array) -> tuple[Array, Array]:
+        places = rows - self.first
+        is_here = (places >= 0) & (places < self.held)
+        return jnp.where(is_here, places, 0), is_here

@@ -5,6 +5,7 @@ length as it needs, and a batch that lies past the end changes nothing.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,10 +19,11 @@ from jaxgd.descent.stochastic.passes import Batches
 from jaxgd.descent.stochastic.shuffle import shuffled
 from jaxgd.descent.vectors import scalar, select
 from jaxgd.linear.data.features import SMALL, Frame
-from jaxgd.linear.data.table import Rows, Table
-from jaxgd.runtime import one_kernel
+from jaxgd.linear.data.table import Platform, Rows, Table
+from jaxgd.runtime import across, one_kernel
 
-_BLOCK = 2**18  # numbers fetched ahead
+_BLOCK, _GPU_BLOCK = 2**18, 2**25  # numbers fetched ahead
+_GPU_LEG = 16  # batches
 _ROWS_IF_SMALL, _MOST_ROWS = 2**9, 2**13  # in a leg
 
 
@@ -40,7 +42,14 @@ class Epoch(NamedTuple):
         The batch's weights give means over its `count` rows. `step` must close over no array.
         `view(rows)`, if given, changes the rows of a whole leg beforehand.
         """
-        size, length, zero = self.batch_size, self._length(), scalar(0, np.int32)
+        short, long = self._lengths()
+        on_a_cpu, on_a_gpu = (partial(self._run, n, step, x, memory, view) for n in (short, long))
+        if short == long or self.table.platform is Platform.CPU:
+            return on_a_cpu()
+        return lax.platform_dependent(cpu=on_a_cpu, default=on_a_gpu)
+
+    def _run(self, length: int, step: Partial, x: Array, memory: Any, view: Any) -> Any:
+        size, zero = self.batch_size, scalar(0, np.int32)
         total, rows_at = self._places(length * size)
         leaves, tree = jax.tree.flatten(memory)
 
@@ -70,18 +79,20 @@ class Epoch(NamedTuple):
         walk = lax.fori_loop(zero, (total - 1) // (length * size) + 1, one_leg, walk)
         return walk.x[0], jax.tree.unflatten(tree, walk.optimizer)
 
-    def _length(self) -> int:
-        """The batches in a leg."""
+    def _lengths(self) -> tuple[int, int]:
+        """The batches in a leg: on a CPU, and on a GPU, which waits for the host after each."""
         features = self.table.features
         if not features.gives_dense_blocks:
-            return 1
+            return 1, 1
         rows, columns = features.shape
         most = _MOST_ROWS if rows * columns > SMALL else _ROWS_IF_SMALL
-        return max(min(_BLOCK // columns, most) // self.batch_size, 1)
+        short = max(min(_BLOCK // columns, most) // self.batch_size, 1)
+        needed = -(-rows * across.count() // self.batch_size)
+        return short, max(min(_GPU_LEG, _GPU_BLOCK // (columns * self.batch_size), needed), short)
 
     def _places(self, leg: int) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
         """How many places there are; and the rows of the leg that begins at one, if real."""
-        count, row_of = self.table.sample(self.stride)
+        count, row_of = self.table.sample(self.stride, self.table.size)
         run = 1 if self.seed is None else self.table.features.run
         runs = (count - 1) // run + 1
 
@@ -102,4 +113,5 @@ class Epoch(NamedTuple):
 
 def gradient(loss: Any, x: Array, rows: Rows, width: Any = None) -> Array:
     """Of a batch's mean loss, for x of shape (columns + 1, *score)."""
-    return rows.pull_back(rows.weigh(loss.slopes(rows.scores(x), rows.targets, width)[1]))
+    slopes = loss.slopes(rows.scores(x), rows.targets, width)[1]
+    return across.total(rows.pull_back(rows.weigh(slopes)))

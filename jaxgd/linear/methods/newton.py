@@ -18,6 +18,7 @@ from jaxgd.descent.vectors import once, scalar, select
 from jaxgd.linear.methods import damped
 from jaxgd.linear.objective import Figures, Objective
 from jaxgd.linear.origin import Origin
+from jaxgd.runtime.looping import when
 
 _FAST = 0.1  # the gap after a step, over the gap before
 _PATIENCE = 40  # trials without a new low of the objective or the gap
@@ -107,7 +108,7 @@ class Newton(Method):
         state = self._learn(state, gain, share, accepted, rejected)
 
         is_due = state.has_grown | (state.is_stale & ~rejected)
-        hessian = lax.cond(is_due, self._measure, lambda state, _: state.hessian, state, here.x)
+        hessian = when(is_due, self._measure, state.hessian, state.stride, here.x, is_due)
         step = damped.solve(self.objective, self.basis, hessian, here, state.caution)
         # A slope without curvature may go on for as far as scores differ.
         gap = step.predicted + step.slope * self.origin.spread
@@ -125,9 +126,10 @@ class Newton(Method):
         state = state._replace(proposal=proposal, mover=mover)
         return state, Move(accepted, rejected, settled=is_over)
 
-    def _measure(self, state: State, x: Array) -> Array:
-        read = self.objective.hessian if self.is_dense else self.objective.hessian_diagonal
-        return read(x, self.basis, self.width, None if self.strides[0] is None else state.stride)
+    def _measure(self, _: Array, stride: Array, x: Array, is_due: Array) -> Array:
+        goal = self.objective._replace(table=self.objective.table.only_if(is_due))
+        read = goal.hessian if self.is_dense else goal.hessian_diagonal
+        return read(x, self.basis, self.width, None if self.strides[0] is None else stride)
 
     def _judge(
         self, state: State, point: Point, gap: Array, is_start: Array

@@ -25,6 +25,7 @@ from jaxgd.linear.methods.textbook import Terms
 from jaxgd.linear.objective import Objective
 from jaxgd.linear.whitening import backward, forward
 from jaxgd.losses.derivatives import RowLoss
+from jaxgd.runtime import across
 
 _SMALL_BATCH = 64
 
@@ -65,7 +66,7 @@ class Stepper(NamedTuple):
         change = rows._replace(offsets=None).scores(direction)
         bends = rows.weigh(self.loss.curvatures(scores, rows.targets, self.width))
         pairs = change[:, :, None] * change[:, None] if self.loss.shape else change**2
-        bend = jnp.sum(bends * pairs) + jnp.sum(self.terms.ridge * direction**2)
+        bend = across.total(jnp.sum(bends * pairs)) + jnp.sum(self.terms.ridge * direction**2)
         safe = jnp.fmin(rate, jnp.sum(half**2) / jnp.maximum(bend, 0))
         if self.is_diagonal:
             return select(safe < rate, x - safe * direction, moved)
@@ -95,7 +96,7 @@ class Svrg:
         root, size = self._root(curvature), epoch.batch_size
         stepper = Stepper(objective.loss, Terms.of(objective), root, self.width)
         x, gradient = (part.reshape(objective.shape) for part in (point.x, point.gradient))
-        batches = (objective.table.sample(epoch.stride)[0] - 1) // size + 1
+        batches = (objective.table.sample(epoch.stride, objective.table.size)[0] - 1) // size + 1
         is_moving = (x != 0) | (abs(gradient) > stepper.terms.thresholds)
         rate = curvature.pace * size / (size + stepper.noise(is_moving))
         anchor = _Anchor(x, gradient, rate, batches.astype(x.dtype))
@@ -146,7 +147,7 @@ def _step(stepper: Stepper, anchor: _Anchor, x: Array, count: Array, rows: Rows,
 
     scores = rows.scores(x)
     before, move = (rows.offsets, x) if anchor.x is None else (rows.scores(anchor.x), x - anchor.x)
-    change = rows.pull_back(rows.weigh(slopes(scores) - slopes(before)))
+    change = across.total(rows.pull_back(rows.weigh(slopes(scores) - slopes(before))))
     gradient = anchor.gradient + change + stepper.terms.ridge * move
     if stepper.is_diagonal:  # progress is slow in some directions, so the rate must stay high
         rate = anchor.rate * jnp.maximum(1 - count / anchor.batches, 1 / anchor.batches)

@@ -25,7 +25,7 @@ def all_are_large(monkeypatch):
 def test_every_row_is_found_and_none_is_copied_twice(rows, shift):
     X = np.arange(3 * rows + shift, dtype=np.float32)[shift:].reshape(rows, 3)
     X.flags.writeable = False
-    features = placing.features(X, X.dtype, False, contextlib.ExitStack())
+    features = placing.features(X, X.dtype, False, None, contextlib.ExitStack())
     assert isinstance(features, Borrowed)
     assert np.shares_memory(np.asarray(features.middle), X)
 
