@@ -18,7 +18,8 @@ from jaxgd.descent.method import Method, Point, Trial
 from jaxgd.descent.result import Status
 from jaxgd.descent.stopping import RUNNING, Level
 from jaxgd.descent.vectors import once, scalar, select
-from jaxgd.runtime.looping import in_turns, repeat
+from jaxgd.runtime.looping import in_turns
+from jaxgd.runtime.packing import repeat
 
 # What `next_x` is.
 START, PROPOSAL, PROBE, FALLBACK, NOTHING = range(5)
