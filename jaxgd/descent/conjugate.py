@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
 from jaxgd.descent.vectors import length, noise, product, scalar, select, sums
+from jaxgd.runtime import packing
 
 Matrix = Callable[[Array], Array]
 
@@ -72,10 +73,7 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
             kept = lax.dynamic_update_slice(
                 kept, (residual * lax.rsqrt(squared))[None, None], place
             )
-            purged = lax.fori_loop(
-                0, place[0] + 1, lambda i, r: r - product(product(kept[i], r), kept[i]), following
-            )
-            following = select(stops, residual, purged)
+            following = select(stops, residual, _purged(following, kept, place[0] + 1))
         (left,) = sums(following**2)
         return State(
             x + distance * direction,
@@ -93,8 +91,21 @@ def solve(matrix: Matrix, b: Array, tolerance: Any, radius: Any, wanted: Any = T
     kept, zero = jnp.zeros((blocks, block, n), b.dtype), scalar(0, b.dtype)
     taken, stopped, no = scalar(0, np.int32), ~jnp.asarray(wanted), scalar(False, bool)
     start = State(jnp.zeros_like(b), b, b, sums(b * b)[0], kept, zero, zero, taken, stopped, no)
-    end = lax.while_loop(is_running, iterate, start)
+    end = packing.while_loop(is_running, iterate, start)
     return Solution(end.x * unit, end.gain * unit * unit, end.curves_down)
+
+
+def _purged(vector: Array, kept: Array, used: Array) -> Array:
+    """`vector`, less its parts along the rows of the first `used` blocks. The rest are zero."""
+
+    def purge(vector: Array, rows: Array) -> Array:
+        return vector - product(product(rows, vector), rows)
+
+    return lax.platform_dependent(
+        vector,
+        cpu=lambda vector: lax.fori_loop(0, used, lambda i, v: purge(v, kept[i]), vector),
+        default=lambda vector: purge(vector, kept.reshape(-1, vector.size)),  # with no wait
+    )
 
 
 def equilibrate(matrix: Matrix, scale: Array, rounds: Any) -> Array:
