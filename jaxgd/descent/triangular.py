@@ -6,7 +6,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 from jaxgd.descent.vectors import product, select
-from jaxgd.runtime.looping import when
+from jaxgd.runtime.looping import CHEAP_STEP
 
 # Up to this many columns a loop beats a call to LAPACK, and fits into one kernel.
 MOST_BY_LOOP = 24
@@ -18,14 +18,21 @@ def factor(columns: Array) -> Array:
     """R, (n, n), with RᵀR = JᵀJ. `columns` is Jᵀ, (n, m)."""
     if columns.size < _LARGE:
         return _by_orthogonalising(columns)
-    # JᵀJ only reads J, never rewrites it, and will do if no column nearly repeats the others.
+    # Gram-Schmidt passes over J three times for each column, which a GPU may find cheap.
+    if len(columns) <= MOST_BY_LOOP and 3 * len(columns) * columns.size <= CHEAP_STEP:
+        return lax.platform_dependent(columns, cpu=_by_gram, default=_by_orthogonalising)
+    return _by_gram(columns)
+
+
+def _by_gram(columns: Array) -> Array:
+    """JᵀJ only reads J, never rewrites it, and will do if no column nearly repeats the others."""
     if len(columns) <= _THIN:
         gram = lax.map(lambda column: product(columns, column), columns)
     else:
         gram = product(columns, columns.T)
     quick = jnp.linalg.cholesky(gram, upper=True)
     will_do = (jnp.diag(quick) ** 2 > np.finfo(gram.dtype).eps ** (1 / 3) * jnp.diag(gram)).all()
-    return when(~will_do, lambda _, columns: _by_orthogonalising(columns), quick, columns)
+    return lax.cond(will_do, lambda _: quick, _by_orthogonalising, columns)
 
 
 def _by_orthogonalising(columns: Array) -> Array:
@@ -61,4 +68,9 @@ def _gram_schmidt(columns: Array) -> tuple[Array, Array]:
         left, mixes = (rows - (row * inverse)[:, None] * at_k(rows)[None, :] for rows in carry)
         return (left, mixes), (row, at_k(carry[1]) * inverse)
 
-    return lax.scan(eliminate, (columns, jnp.eye(n, dtype=columns.dtype)), places)[1]
+    def scan(columns: Array, unroll: bool = False) -> tuple[Array, Array]:
+        start = columns, jnp.eye(n, dtype=columns.dtype)
+        return lax.scan(eliminate, start, places, unroll=unroll)[1]
+
+    # Unrolled, a GPU needs no kernels to count, to copy or to stack.
+    return lax.platform_dependent(columns, cpu=scan, default=lambda columns: scan(columns, True))

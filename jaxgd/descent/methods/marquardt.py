@@ -89,7 +89,14 @@ class Marquardt(TrustRegion):
             return Search(damping, step, pinned, is_over)
 
         search = Search(model.damping, jnp.zeros_like(x), held, ~wanted)
-        search = lax.fori_loop(0, _ROUNDS, lambda _, s: when(~s.is_over, refine, s), search)
+        if n <= triangular.MOST_BY_LOOP:
+            search = lax.fori_loop(0, _ROUNDS, lambda _, s: when(~s.is_over, refine, s), search)
+        else:  # a library's QR takes longer than a GPU's wait for the host
+            search, _ = lax.while_loop(
+                lambda c: ~c[0].is_over & (c[1] < _ROUNDS),
+                lambda c: (refine(c[0]), c[1] + 1),
+                (search, 0),
+            )
         step = search.step / norms
         scaled = search.step
         if bounds:  # a little further, lest rounding leave it just short of the bound
