@@ -8,6 +8,7 @@ so that the first points along the way just gone. A round ends when all strides 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -105,8 +106,7 @@ class Pattern(Method):
             return when(is_spent.all(), lambda _: (_begin(following), following), (stage, round_))
 
         swept = trial.is_proposal & (stage.probes % x.size == 0)
-        # A branch even on a GPU, since turning takes a kernel or more for each direction.
-        stage, round_ = lax.cond(swept, assess, lambda both: both, (stage, round_))
+        stage, round_ = when(swept, assess, (stage, round_))
         round_ = round_._replace(fun=select(trial.is_start, new.fun, round_.fun))
         settled = trial.is_proposal & (round_.quiet >= _QUIET_ROUNDS)
         return State(stage, round_, floor), Move(helped, scalar(False, bool), settled=settled)
@@ -147,10 +147,22 @@ def _turn(stage: Stage) -> Stage:
         after = (share * way - squared * direction) * (lax.rsqrt(squared) * lax.rsqrt(longer))
         return (way + share * direction, longer), (after, squared)
 
-    start = jnp.zeros_like(gone), scalar(0, gone.dtype)
-    (way, squared), rest = lax.scan(add, start, (stage.directions, gone), reverse=True)
-    turned = lax.concatenate([(way * lax.rsqrt(squared))[None], rest[0][:-1]], 0)
-    tails = lax.concatenate([squared[None], rest[1][:-1]], 0)
+    def in_turn(directions: Array, gone: Array) -> tuple[tuple, tuple]:
+        start = jnp.zeros_like(gone), scalar(0, gone.dtype)
+        whole, (after, squares) = lax.scan(add, start, (directions, gone), reverse=True)
+        return whole, (after[:-1], squares[:-1])
+
+    def at_once(directions: Array, gone: Array) -> tuple[tuple, tuple]:
+        """A loop would cost a GPU several kernels for each direction."""
+        ways, squares = (lax.cumsum(a, reverse=True) for a in (gone[:, None] * directions, gone**2))
+        _, rest = jax.vmap(add)((ways[1:], squares[1:]), (directions[:-1], gone[:-1]))
+        return (ways[0], squares[0]), rest
+
+    (way, squared), rest = lax.platform_dependent(
+        stage.directions, gone, cpu=in_turn, default=at_once
+    )
+    turned = lax.concatenate([(way * lax.rsqrt(squared))[None], rest[0]], 0)
+    tails = lax.concatenate([squared[None], rest[1]], 0)
     directions = jnp.where(tails[:, None] > 0, turned, stage.directions)
     strides = select(tails > 0, 0.5 * size * lax.sqrt(tails), stage.strides)
     return Stage(directions, strides, 0 * gone, 0 * stage.marks, 0 * stage.probes)
