@@ -14,8 +14,9 @@ from jax import Array, lax
 
 from jaxgd.descent.stochastic.shuffle import shuffled
 from jaxgd.runtime import one_kernel
+from jaxgd.runtime.looping import CHEAP_STEP
 
-_LONGEST_LEG = 1024  # batches
+_SHORTEST_LEG, _LONGEST_LEG = 8, 1024  # batches; a costly one is a leg by itself
 _WORK_PER_LEG = 10**8  # as `survey.work` counts it
 _BLOCK = 2**18  # numbers fetched ahead; they should stay in a CPU's cache
 
@@ -81,11 +82,13 @@ class Rows(NamedTuple):
         """The legs in a pass, and the batches in a leg."""
         size = max(self.steps)
         batches = len(self.data[0]) // size
+        least = min(batches, _SHORTEST_LEG) if self.work <= CHEAP_STEP else 1
         most = min(batches, _LONGEST_LEG, _WORK_PER_LEG // (self.work + 1) + 1)
         if self.as_kernel:
             most = min(most, _BLOCK // sum(size * a.size // len(a) + 1 for a in self.data) + 1)
         # Batches that are left over need a loop of their own, which takes time to compile.
-        length = min(range(most, most // 2, -1), key=lambda length: batches % length)
+        lengths = range(max(most, least), max(most // 2, least - 1), -1)
+        length = min(lengths, key=lambda length: batches % length)
         return batches // length, length
 
     def _legs(self, job: Job, walk: Any, first: Any, last: Any) -> tuple[Any, Array]:
