@@ -24,10 +24,12 @@ STEPS = {
     "adam": Budget(30),
     "proximal": Budget(50),
     "pattern": Budget(60),
-    "newton": Budget(120, waits=4),
+    "newton": Budget(240, waits=2),  # with one group of conjugate gradients
+    "newton-large": Budget(120, waits=3),
     "least-squares": Budget(500),
-    "least-squares-wide": Budget(300),
+    "least-squares-large": Budget(60, waits=3),
     "stochastic": Budget(20),
+    "stochastic-long-batches": Budget(20),
     "linear-auto": Budget(150, waits=3),
     "linear-auto-large": Budget(150, waits=4),
     "linear-auto-classes": Budget(150, waits=4),
@@ -43,5 +45,9 @@ STEPS = {
     "trees-large": Budget(300, waits=3),
     "trees-exact": Budget(300, waits=3),
 }
+
+# Temporary memory, as a multiple of the data's, is below 1 but for these. A Jacobian is as large
+# as the data, and the residuals' function gives all its rows at once; XLA pads a copy for JᵀJ.
+MEMORY = {"least-squares-large": 2.1}
 
 PREDICTION = Budget(40, waits=2)  # of the whole program

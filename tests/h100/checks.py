@@ -16,7 +16,13 @@ def waits(program, step, most):
 
 
 def branches(step):
-    idle = [c.operation.source for c in step.body.find(Cond) if c.largest <= budgets.WORTH_A_BRANCH]
+    """A `cond` must skip a long pass, or a QR factorisation, which makes one for each column."""
+
+    def pays(cond):
+        targets = (part.operation.target for block in cond.blocks for part in block.walk())
+        return cond.largest > budgets.WORTH_A_BRANCH or "cusolver_geqrf_ffi" in targets
+
+    idle = [cond.operation.source for cond in step.body.find(Cond) if not pays(cond)]
     assert not idle, f"A cond saves less than it costs: {idle}"
 
 
@@ -42,6 +48,6 @@ def atomics(program):
     assert not program.float_atomics, f"Float atomics: {program.float_atomics}"
 
 
-def memory(program):
+def memory(program, most=1):
     share = program.temporary_bytes / program.input_bytes
-    assert share < 1, f"Temporaries take {share:.2f} times the memory of the data"
+    assert share < most, f"Temporaries take {share:.2f} times the memory of the data"

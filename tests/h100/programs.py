@@ -55,11 +55,9 @@ def least_squares(X, y, **options):
 
 
 def stochastic(X, y, **options):
-    settings = {"batch_size": 512, "epochs": 5, "optimizer": optax.adam(0.01), "key": 0}
+    settings = {"batch_size": 512, "epochs": 5, "optimizer": optax.adam(0.01), "key": 0} | options
     start = jnp.zeros((X.shape[1], CLASSES))
-    return jaxgd.minimize_stochastic(
-        lambda w, b: softmax(w, *b), start, (X, y), **settings, **options
-    )
+    return jaxgd.minimize_stochastic(lambda w, b: softmax(w, *b), start, (X, y), **settings)
 
 
 def linear(solver, classes=2, **settings):
@@ -94,9 +92,13 @@ CASES = {
     "proximal": minimize(prox=jaxgd.prox.l1(0.01)),
     "pattern": minimize(method="pattern"),
     "newton": minimize(method="newton"),
+    "newton-large": large(minimize(method="newton")),
     "least-squares": Case(least_squares, "Descent.step", (2**16, 8)),
-    "least-squares-wide": Case(least_squares, "Descent.step"),
+    "least-squares-large": Case(least_squares, "Descent.step", LARGE),
     "stochastic": Case(stochastic, "take.<locals>.body", LARGE, "int32"),
+    "stochastic-long-batches": Case(
+        functools.partial(stochastic, batch_size=2**17), "take.<locals>.body", LARGE, "int32"
+    ),
     "linear-auto": linear("auto"),
     "linear-auto-large": large(linear("auto")),
     "linear-auto-classes": large(linear("auto", CLASSES)),

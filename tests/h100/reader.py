@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 _FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "add-dependency"}
-_LIBRARY_PRODUCT = r'custom_call_target="(__cublas\$(gemm|lt)|__cudnn\$conv)'
+_LIBRARY_PRODUCT = ("__cublas$gemm", "__cublas$lt", "__cudnn$conv")
 _COMPUTATION = re.compile(r"^(ENTRY )?%(\S+) \(.*?\{\n(.*?)^\}", re.M | re.S)
 _INSTRUCTION = re.compile(r"^ +(?:ROOT )?%(\S+) = (.*?) ([a-z][a-z0-9-]*)\((.*)$", re.M)
 _LOCATION = re.compile(r"^(\d+) \{file_name_id=(\d+) function_name_id=(\d+) line=(\d+)", re.M)
@@ -36,8 +36,13 @@ class Operation:
         return any(f".{name}".endswith(f".{function}") for _, name, _ in self.stack)
 
     @property
+    def target(self):
+        """The library function that it calls, if any."""
+        return self.attribute(r'custom_call_target="(.*?)"') or ""
+
+    @property
     def source(self):
-        calls = (call for call in self.stack if not call[0].endswith("looping.py"))
+        calls = (call for call in self.stack if not call[0].endswith(("looping.py", "packing.py")))
         file, function, line = next(calls, ("?", "", 0))
         return f"{Path(file).name}:{line} {function.replace('.<locals>', '')}"
 
@@ -51,9 +56,8 @@ class Kernel:
 
     def __str__(self):
         operation = self.operation
-        target = operation.attribute(r'custom_call_target="(.*?)"') or operation.name
         shape = re.sub(r"\{.*?\}|/\*.*?\*/", "", operation.shape)
-        return f"{target} {shape:.60}"
+        return f"{operation.target or operation.name} {shape:.60}"
 
 
 @dataclass(frozen=True)
@@ -179,7 +183,7 @@ class Program:
         for operations in self._computations.values():
             shapes = {operation.name: operation.shape for operation in operations}
             for operation in operations:
-                if operation.kind != "dot" and not operation.attribute(_LIBRARY_PRODUCT):
+                if operation.kind != "dot" and not operation.target.startswith(_LIBRARY_PRODUCT):
                     continue
                 is_float32 = shapes[operation.attribute(r"%([^,)]+)")].startswith("f32")
                 is_full = operation.attribute(r"(?i)operand_precision\W+(highest\W+highest)")

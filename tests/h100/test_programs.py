@@ -61,7 +61,7 @@ def test_sums_are_native_and_repeat_exactly(name):
 
 @each(name for name, case in CASES.items() if case.shape == LARGE)
 def test_temporaries_are_smaller_than_the_data(name):
-    checks.memory(compiled(name))
+    checks.memory(compiled(name), budgets.MEMORY.get(name, 1))
 
 
 @pytest.mark.parametrize("name", ["lbfgs", "least-squares", "stochastic", "linear-batch", "stumps"])
@@ -70,6 +70,12 @@ def test_only_progress_calls_the_host(name):
     run, inputs = CASES[name].run, CASES[name].inputs
     assert not compiler.callbacks(run, *inputs)
     assert compiler.callbacks(functools.partial(run, progress=True), *inputs)
+
+
+@beside("newton")
+def test_conjugate_gradients_share_their_checks():
+    program = compiled("newton")
+    checks.waits(program, program.loop_over("iterate"), 0)
 
 
 @beside("lbfgs")
