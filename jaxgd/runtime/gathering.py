@@ -27,5 +27,9 @@ def with_entry(values: Any, place: Any, new: Any, axis: int = 0) -> Array:
 
 
 def stored(values: Array) -> Array:
-    """A small table, worked out once and not for each place picked: XLA cannot fuse a scatter."""
-    return jnp.zeros_like(values).at[np.arange(len(values))[::-1]].add(values[::-1])
+    """A small table, worked out once and not for each place picked."""
+
+    def scattered(values: Array) -> Array:  # a CPU fuses across a barrier, but never across this
+        return jnp.zeros_like(values).at[np.arange(len(values))[::-1]].add(values[::-1])
+
+    return lax.platform_dependent(values, cpu=scattered, default=lax.optimization_barrier)

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental.layout import Layout, with_layout_constraint
 
 from jaxgd.rows import floats
 from jaxgd.runtime import processes
@@ -28,6 +29,7 @@ _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 2**17, 2**15, 2**22  # from which edges a
 _FEW_ROWS = 8
 _SHORT_SORT = 2**14  # rows; on fewer, threads only wait for each other
 _LEAST_LEVELS = 64
+_GPU_BLOCK = 2**23  # cells
 
 
 class Binned(NamedTuple):
@@ -54,12 +56,7 @@ class Bins:
         if xp is np:
             bins: Any = _looked_up(X, np.asarray(self.edges))
         else:
-            bins = lax.platform_dependent(
-                X.T,
-                self.edges,
-                cpu=lambda *columns: lax.map(lambda pair: _searched(*pair), columns),
-                default=_compared,
-            )
+            bins = lax.platform_dependent(X, self.edges, cpu=_by_column, default=_by_block)
         codes, starts = X[:, np.array(self.categorical, int)], xp.asarray(self.starts)
         is_known = (codes >= 0) & (codes < xp.diff(starts) - 1)
         levels = starts[:-1] + xp.where(is_known, codes + 1, 0).astype(np.int32)
@@ -67,24 +64,46 @@ class Bins:
         return Binned(bins, levels.astype(compact).T)
 
 
-def _searched(column: Array, edges: Array) -> Array:
-    """Comparing with every eighth edge, many rows at once, saves five lookups for each."""
-    reached = 8 * sum(
-        (edges[place] <= column).astype(np.int32) for place in range(7, len(edges), 8)
-    )
-    for step in 4, 2, 1:
-        reached += jnp.where(pick(edges, reached + (step - 1)) <= column, step, 0).astype(np.int32)
-    return jnp.asarray(reached, np.uint8)
+def _by_column(X: Array, edges: Array) -> Array:
+    """For a CPU. Comparing with every eighth edge, many rows at once, saves five lookups each."""
+
+    def search(column: Array, edges: Array) -> Array:
+        passed = ((edges[place] <= column).astype(np.int32) for place in range(7, len(edges), 8))
+        return _bisected(column, edges, 8 * sum(passed), 8)
+
+    return lax.map(lambda pair: search(*pair), (X.T, edges))
 
 
-def _compared(columns: Any, edges: Any) -> Any:
-    """With every edge. A GPU does so in one kernel, where lookups would store their places."""
-    return (edges[:, None] <= columns[..., None]).sum(axis=2, dtype=np.uint8)
+def _by_block(X: Array, edges: Array) -> Array:
+    """For a GPU, which stores each step of a search: all columns at once, but not all rows."""
+    blocks = max(-(-X.size // _GPU_BLOCK), 1)
+    size = -(-len(X) // blocks)
+
+    def search(column: Array, edges: Array) -> Array:
+        return _bisected(column, edges, jnp.zeros(size, np.uint8), len(edges) + 1)
+
+    def add(number: Array, bins: Array) -> Array:
+        first = jnp.minimum(number * size, len(X) - size)
+        # Left to itself, XLA would make a transposed copy of all of X.
+        block = with_layout_constraint(lax.dynamic_slice_in_dim(X, first, size), Layout((0, 1)))
+        return lax.dynamic_update_slice_in_dim(
+            bins, jax.vmap(search, (1, 0))(block, edges), first, 1
+        )
+
+    return lax.fori_loop(0, blocks, add, jnp.zeros(X.shape[::-1], np.uint8))
+
+
+def _bisected(column: Array, edges: Array, reached: Any, within: int) -> Array:
+    """The bins, which are known to lie `within` so many of the edges `reached`."""
+    while within := within // 2:
+        is_past = pick(edges, reached + (within - 1)) <= column
+        reached += jnp.where(is_past, within, 0).astype(reached.dtype)
+    return reached.astype(np.uint8)
 
 
 def _looked_up(X: np.ndarray, edges: np.ndarray) -> np.ndarray:
     if len(X) <= _FEW_ROWS:
-        return _compared(X.T, edges)
+        return (edges[:, None] <= X.T[..., None]).sum(axis=2, dtype=np.uint8)
     bins = [np.searchsorted(*pair, "right") for pair in zip(edges, X.T, strict=True)]
     return np.array(bins, np.uint8) * ~np.isnan(X.T)
 

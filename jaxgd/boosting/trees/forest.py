@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxgd.boosting.trees import categories, routing
 from jaxgd.boosting.trees.binning import Binned, Bins
 from jaxgd.boosting.trees.splits import Split
-from jaxgd.runtime.gathering import entry, pick
+from jaxgd.runtime.gathering import entry, pick, stored
 
 _MOST_WALKS, _MOST_ROUNDS = 2**23, 32  # that a GPU takes at once; a walk is a row down a tree
 
@@ -38,10 +38,10 @@ class Forest:
             values = self._values(binned, jax.tree.map(lambda part: part[first:stop], trees))
             # In order, as compiled loops add them, so that a row's score is the same in any batch.
             return values.cumsum(axis=0)[-1:].sum(axis=0)
-        on_a_cpu = self._of_stumps if trees.values.shape[2] == 2 else self._one_by_one
-        return lax.platform_dependent(
-            binned, trees, first, stop, cpu=on_a_cpu, default=self._side_by_side
-        )
+        cpu, gpu = self._one_by_one, self._side_by_side
+        if trees.values.shape[2] == 2:  # any number of stumps come to a lookup for each column
+            cpu, gpu = self._stumps_in_turn, self._stumps_at_once
+        return lax.platform_dependent(binned, trees, first, stop, cpu=cpu, default=gpu)
 
     def importances(self, trees: Tree) -> np.ndarray:
         column, gain = (np.ravel(part) for part in (trees.splits.column, trees.splits.gain))
@@ -50,21 +50,10 @@ class Forest:
     def shapes(self, stumps: Tree, first: Any, stop: Any) -> tuple[Array, Array]:
         """What stumps add for each bin, (outputs, columns, bins), and for each level."""
         (columns, _), outputs = self.bins.edges.shape, stumps.values.shape[1]
-        categorical = np.array(self.bins.categorical, np.int32)
-        owners = (
-            pick(categorical, categories.owners(self.bins)) if len(categorical) else categorical
-        )
 
         def add(stump: Tree, by_bin: Array, by_level: Array) -> tuple[Array, Array]:
-            split = jax.tree.map(lambda part: part[1], stump.splits)
-            in_bins, in_levels = (
-                jnp.where(routing.goes_right(bins, split), stump.values[1], stump.values[0])
-                for bins in (jnp.arange(self.bins.count, dtype=np.uint8), stump.order)
-            )
-            in_bins *= ~jnp.any(split.column == categorical)
-            return by_bin.at[split.column].add(in_bins), by_level + (
-                owners == split.column
-            ) * in_levels
+            column, in_bins, in_levels = self._shape(stump)
+            return by_bin.at[column].add(in_bins), by_level + in_levels
 
         def add_round(round: Array, shapes: tuple[Array, Array]) -> tuple[Array, Array]:
             return jax.vmap(add)(jax.tree.map(lambda part: entry(part, round), stumps), *shapes)
@@ -74,13 +63,32 @@ class Forest:
             first, stop, add_round, tuple(jnp.zeros(s, stumps.values.dtype) for s in sizes)
         )
 
-    def _of_stumps(self, binned: Binned, stumps: Tree, first: Any, stop: Any) -> Array:
-        """However many they are, they come to one lookup for each column."""
+    def _shape(self, stump: Tree) -> tuple[Array, Array, Array]:
+        """One stump's column, and what it adds for each of that column's bins and for each level."""
+        owners = categorical = np.array(self.bins.categorical, np.int32)
+        if len(categorical):
+            owners = pick(categorical, categories.owners(self.bins))
+        split = jax.tree.map(lambda part: part[1], stump.splits)
+        in_bins, in_levels = (
+            jnp.where(routing.goes_right(bins, split), stump.values[1], stump.values[0])
+            for bins in (jnp.arange(self.bins.count, dtype=np.uint8), stump.order)
+        )
+        is_numeric = ~jnp.any(split.column == categorical)
+        return split.column, is_numeric * in_bins, (owners == split.column) * in_levels
+
+    def _stumps_in_turn(self, binned: Binned, stumps: Tree, first: Any, stop: Any) -> Array:
         by_bin, by_level = self.shapes(stumps, first, stop)
-        look_up = jax.vmap(pick, (0, None))
         scores, pairs = _zeros(binned, stumps), (by_bin.swapaxes(0, 1), binned.bins)
-        scores = lax.scan(lambda total, pair: (total + look_up(*pair), None), scores, pairs)[0]
-        return scores + look_up(by_level, binned.levels).sum(axis=1) if self.bins.room else scores
+        scores = lax.scan(lambda total, pair: (total + _look_up(*pair), None), scores, pairs)[0]
+        return scores + _of_levels(by_level, binned)
+
+    def _stumps_at_once(self, binned: Binned, stumps: Tree, first: Any, stop: Any) -> Array:
+        rounds, columns = np.arange(len(stumps.values)), np.arange(len(binned.bins))
+        values = jnp.where(((rounds >= first) & (rounds < stop))[:, None, None], stumps.values, 0)
+        column, in_bins, in_levels = jax.vmap(jax.vmap(self._shape))(stumps._replace(values=values))
+        by_bin = jnp.where((column[..., None] == columns)[..., None], in_bins[:, :, None], 0).sum(0)
+        scores = jax.vmap(_look_up, (1, 0))(stored(by_bin), binned.bins).sum(axis=0)
+        return scores + _of_levels(in_levels.sum(axis=0), binned)
 
     def _one_by_one(self, binned: Binned, trees: Tree, first: Any, stop: Any) -> Array:
         def predict(tree: Tree) -> Array:
@@ -113,6 +121,14 @@ class Forest:
         read = functools.partial(categories.cells, self.bins, binned, flat.order)
         leaves = routing.leaves_of_many(read, flat.splits, rows)
         return flat.values[np.arange(len(leaves))[:, None], leaves].reshape(rounds, outputs, rows)
+
+
+def _look_up(tables: Array, places: Array) -> Array:
+    return jax.vmap(pick, (0, None))(tables, places)
+
+
+def _of_levels(by_level: Array, binned: Binned) -> Any:
+    return _look_up(by_level, binned.levels).sum(axis=1) if len(binned.levels) else 0
 
 
 def _zeros(binned: Binned, trees: Tree) -> Array:

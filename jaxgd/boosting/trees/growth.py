@@ -63,9 +63,11 @@ def grow(
             )
             found = splits.best(across.total(sums), rules, lots(level, turn, width))
             is_owner = slots == np.arange(width)[:, None]
-            owners = jnp.where(is_owner, nodes, size).min(axis=1)
+            owners = jnp.where(is_owner, nodes, size + places[:width, None]).min(axis=1)
             return jax.tree.map(
-                lambda all_nodes, some: all_nodes.at[owners].set(some, mode="drop"),
+                lambda all_nodes, some: all_nodes.at[owners].set(
+                    some, mode="drop", unique_indices=True
+                ),
                 growth,
                 Growth(*found),
             )

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.boosting.trees import histograms
 from jaxgd.boosting.trees.splits import NO_SPLIT, Split
 
 
@@ -53,4 +54,5 @@ def _paths(leaves: int) -> np.ndarray:
 
 def _of_nodes(terms: Array) -> Array:
     """For each node of the heap, the sum over the leaves below it."""
-    return jnp.zeros(2 * len(terms), terms.dtype).at[_paths(len(terms))].add(terms)
+    paths = _paths(len(terms))
+    return histograms.of_groups(jnp.ravel(paths), 2 * len(terms), jnp.tile(terms, len(paths)))[0]

@@ -7,6 +7,7 @@ sums over the sample are unbiased. A row of a rare class, or an outlier, all but
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -47,16 +48,29 @@ def draw(table: Array, aim: Aim, drawn: int) -> Sample:
         terms = aim.terms(rows)
         return (abs(terms.slopes) + balance * terms.metric).astype(np.float32)
 
-    def challenge(held: tuple[Array, Array], first: Any) -> tuple[tuple[Array, Array], None]:
+    def wins(first: Any, claim: Array, totals: Array) -> Array:
         """Each group's next row takes over with its share of the claims so far."""
+        return hashing.uniform(seed + first.astype(np.uint32), (drawn,)) * totals < claim
+
+    def challenge(held: tuple[Array, Array], first: Any) -> tuple[tuple[Array, Array], None]:
         claim = claims(sweeping.stretch(first, drawn))
         totals = held[1] + claim
-        wins = hashing.uniform(seed + first.astype(np.uint32), (drawn,)) * totals < claim
-        return (jnp.where(wins, first, held[0]), totals), None
+        return (jnp.where(wins(first, claim, totals), first, held[0]), totals), None
 
-    start = jnp.zeros(drawn, np.int32), jnp.zeros(drawn, np.float32)
-    firsts, totals = lax.scan(challenge, start, np.arange(0, rows, drawn, dtype=np.int32))[0]
-    places = firsts + lax.iota(np.int32, drawn)
+    def in_turn() -> tuple[Array, Array, Array]:
+        start = jnp.zeros(drawn, np.int32), jnp.zeros(drawn, np.float32)
+        winners, totals = lax.scan(challenge, start, firsts)[0]
+        places = winners + lax.iota(np.int32, drawn)
+        return places, totals, lax.map(lambda column: pick(column, places), table)
+
+    def at_once() -> tuple[Array, Array, Array]:
+        claim = claims(sweeping.every).reshape(-1, drawn)
+        totals = claim.cumsum(axis=0)
+        winners = jnp.where(jax.vmap(wins)(firsts, claim, totals), firsts[:, None], 0).max(axis=0)
+        places = winners + lax.iota(np.int32, drawn)
+        return places, totals[-1], table.at[:, places].get(mode="promise_in_bounds")
+
+    firsts = np.arange(0, rows, drawn, dtype=np.int32)
+    places, totals, cells = lax.platform_dependent(cpu=in_turn, default=at_once)
     own = claims(sweeping.chosen(places))
-    factors = jnp.where(own > 0, totals / own, 0)
-    return Sample(places, factors, lax.map(lambda column: pick(column, places), table))
+    return Sample(places, jnp.where(own > 0, totals / own, 0), cells)
