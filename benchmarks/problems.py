@@ -37,11 +37,11 @@ def data_folder(wanted):
     return Path(os.environ["JAXGD_DATA"])
 
 
-def standard(name, copies=1):
+def standard(name, copies=1, spread=0.1):
     """A problem of Moré, Garbow and Hillstrom; copies start apart, or they would move as one."""
     start = np.tile(mgh.PROBLEMS[name].start, copies)
     if copies > 1:
-        start += 0.1 * np.random.default_rng(0).normal(size=start.size)
+        start += spread * np.random.default_rng(0).normal(size=start.size)
     return Problem(mgh.PROBLEMS[name].loss, start)
 
 

@@ -39,9 +39,16 @@ def failure(error):
 
 
 def _timed(name, entrant, judge, target):
-    figures = {}
+    # In a batch, a peer may lose one lane in a hundred.
+    figures, may_lose = {}, 0 if name.startswith("jaxgd") else 0.01
+
+    def reached(output):
+        """For each lane if each has its own count of steps, and otherwise for all."""
+        arrived = np.asarray(judge(output)) <= target
+        return arrived if np.ndim(entrant.at_least) else np.mean(~arrived) <= may_lose
+
     if isinstance(entrant, race.Stepped):
-        steps, (run, first, output) = race.settle(entrant, lambda o: np.asarray(judge(o)) <= target)
+        steps, (run, first, output) = race.settle(entrant, reached)
         figures["steps"] = int(steps.max())
     else:
         run, first, output = race.first_call(entrant)
@@ -49,10 +56,8 @@ def _timed(name, entrant, judge, target):
         scores = np.asarray(judge(output))
         figures["score"] = float(np.median(scores))
     if target is not None:
-        # In a batch, a peer may lose one lane in a hundred.
-        lost = 1 - float(np.mean(scores <= ROUNDING * target))
-        figures |= {"target": target, "lost": lost}
-        figures["missed"] = lost > (0 if name.startswith("jaxgd") else 0.01)
+        lost = float(np.mean(~(scores <= ROUNDING * target)))
+        figures |= {"target": target, "lost": lost, "missed": lost > may_lose}
     taken = {name: [first] if name.startswith("NumPy") else []}  # it has nothing to warm up
     pace = (SECONDS, ENOUGH) if arrays.platform() == "gpu" else (0, 1e-9)  # a trial needs one call
     return figures | {

@@ -61,7 +61,8 @@ def small(quick):
 
 
 def large(quick):
-    return _single(rosenbrock(problems.standard("rosenbrock", 1000 if quick else 500_000)))
+    """From the standard start. If copies start apart, a few stray, and luck decides the steps."""
+    return _single(rosenbrock(problems.standard("rosenbrock", 1000 if quick else 500_000, 0)))
 
 
 def _single(case, dense=False):

@@ -11,8 +11,7 @@ pytorch = Module("benchmarks.gpu.peers.pytorch")
 
 
 def in_full(solve, *operands):
-    """Under jit, and without TF32, which a JAX peer would otherwise use in some products."""
-    return race.jitted(jax.default_matmul_precision("highest")(solve), *operands)
+    return race.jitted(_without_tf32(solve), *operands)
 
 
 def with_optax(*problem, **options):
@@ -39,10 +38,20 @@ def with_pytorch(loss, target, x0, data, steps):
     return {name: partial(entrant, search) for name, search in searches.items()}
 
 
+def _without_tf32(solve):
+    """A JAX peer would otherwise keep only three digits in some products."""
+    return jax.default_matmul_precision("highest")(solve)
+
+
 def _with_jax(find_peer, loss, target, x0, data, steps, batched=False):
     peer = find_peer()
 
-    def solve(target, x0, data):
+    def solve(steps, target, x0, data):
         return peer(loss, target, x0, data, steps).x
 
-    return in_full(jax.vmap(solve) if batched else solve, jax.numpy.asarray(target), x0, data)
+    operands = jax.numpy.asarray(target), x0, data
+    if not batched:
+        return in_full(partial(solve, steps), *operands)
+    # All lanes wait for the slowest, so the peer is stopped as soon as enough have arrived.
+    together = _without_tf32(jax.vmap(solve, (None, 0, 0, 0)))
+    return race.stepped(together, *operands)._replace(at_most=steps)
