@@ -7,6 +7,8 @@ from pathlib import Path
 import jax
 import pytest
 
+import jaxgd
+
 
 @pytest.fixture
 def float64():
@@ -46,3 +48,29 @@ def compilations():
             jax.monitoring.unregister_event_duration_listener(listen)
 
     return watch
+
+
+@pytest.fixture
+def as_on_a_gpu():
+    """`with as_on_a_gpu():` runs the code meant for a GPU, on whatever device is at hand."""
+
+    def forget():
+        jaxgd.clear_cache()
+        jax.clear_caches()
+
+    @contextlib.contextmanager
+    def scope():
+        def take_the_default(*inputs, default, **others):
+            taken.append(others)
+            return default(*inputs)
+
+        taken = []
+        forget()
+        with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as after:
+            after.callback(forget)
+            patch.setattr(jax.lax, "platform_dependent", take_the_default)
+            patch.setattr(jax, "default_backend", lambda: "gpu")
+            yield
+        assert taken
+
+    return scope

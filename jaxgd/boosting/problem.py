@@ -68,6 +68,8 @@ def pose(
     for place, part in enumerate(parts):
         parts[place], is_sound = checked(part, job.domain, chosen.n_classes, job.shape, dtype)
         valid &= is_sound
+    if mesh is not None:
+        devices.require_a_direct_call(is_tracing(parts, earlier, job.loss, chosen))
     tables = parts[:1] if is_shared else parts
     layout = Layout(mesh, [Shares.of(part.X.shape[0], mesh) for part in tables])
     column = functools.partial(layout.column, dtype=dtype)
@@ -113,7 +115,6 @@ def pose(
         room=min(_ROOM_BYTES // member_bytes + 1, _MOST_ROOM),
     )
     if mesh is not None:
-        devices.require_a_direct_call(is_tracing(problem, start))
         problem, start = devices.unplaced((problem, start))
     return Posed(problem, start, model, layout, valid)
 

@@ -119,7 +119,8 @@ def pose(
     tol, kink_tol = plan.tolerances(settings, chosen, task.loss, dtype)
     weight: Any = np.float64(rows)
     if data.sample_weight is not None:
-        weight = sum(processes.gathered(data.sample_weight.astype(float).sum()))
+        weight = data.sample_weight.astype(float).sum()
+        weight = weight if traced else np.sum(processes.gathered(float(weight)))
     problem = Problem(
         plan=chosen,
         table=table,

@@ -20,7 +20,8 @@ from jaxgd.linear.preparation import Setup, prepare
 from jaxgd.linear.problem import Problem
 from jaxgd.linear.stages import Stage
 from jaxgd.runtime import across, cache, devices
-from jaxgd.runtime.looping import repeat, when, without_derivatives
+from jaxgd.runtime.looping import when, without_derivatives
+from jaxgd.runtime.packing import repeat
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.slices import run_in_slices
 

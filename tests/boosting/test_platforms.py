@@ -5,40 +5,31 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import jaxgd
+from jaxgd.boosting.trees import binning
 from tests.boosting import reference
 
 X, Y = reference.regression()
 X = reference.with_holes(np.column_stack([X[:, 0], np.floor(2 * X[:, 1]) + 4, X[:, 2]]))
 
 
-def forget():
-    jaxgd.clear_cache()
-    jax.clear_caches()
-
-
 def predictions():
-    small = reference.regressor(categorical_features=[1]).fit(X, Y, reference.uneven_weights())
+    small = reference.regressor(categorical_features=[1], max_features=0.6, random_state=0).fit(
+        X, Y, reference.uneven_weights()
+    )
     rows, y = reference.regression(300_000)
     sampled = [reference.fit(rows, y, max_depth=depth).curve for depth in (1, 3)]
-    stumps = reference.regressor(max_depth=1, n_estimators=70).fit(X, np.column_stack([Y, -(Y**2)]))
+    stumps = reference.regressor(max_depth=1, n_estimators=70, categorical_features=[1]).fit(
+        X, np.column_stack([Y, -(Y**2)])
+    )
     many = np.tile(X, (30, 1))
     return np.column_stack([small.predict(many), stumps.predict(many)]), sampled
 
 
-def test_the_layouts_of_a_gpu_on_any_device(monkeypatch):
-    def take_the_default(*inputs, default, **others):
-        taken.append(others)
-        return default(*inputs)
-
-    expected, taken = predictions(), []
-    monkeypatch.setattr(jax.lax, "platform_dependent", take_the_default)
-    forget()
-    try:
+def test_the_layouts_of_a_gpu_on_any_device(as_on_a_gpu, monkeypatch):
+    monkeypatch.setattr(binning, "_GPU_BLOCK", 2**12)
+    with as_on_a_gpu():
         found = predictions()
-    finally:
-        forget()
-    assert taken
+    expected = predictions()
     assert_allclose(found[0], expected[0], atol=1e-8)
     assert_allclose(found[1], expected[1], rtol=0.01)
 

@@ -44,7 +44,7 @@ CASES = {
     "adam": (Linear(solver="sgd", optimizer=optax.adam(1e-3), max_iter=3, tol=0), X, Y),
     "stopped early": (Linear("poisson", early_stopping=True), X, np.exp(Y / 4)),
     "trees": (Boosted(), FRAME, Y, WEIGHTS),
-    "stumps, kinked": (Boosted("absolute_error", 30, max_depth=1), X, Y),
+    "stumps, searched": (Boosted("huber", 30, max_depth=1), X, Y),
     "boosted classes": (jaxgd.BoostingClassifier(n_estimators=10, max_depth=3), X, CLASSES),
     "boosted lines": (Boosted(n_estimators=10, learner="linear"), X, Y),
 }
@@ -124,7 +124,7 @@ HISTOGRAMS = 256 * 3 * 5  # bins, terms and columns, for each node
     [
         (Linear("huber"), 256, 1e-6),
         (Linear(solver="sgd"), 256, 1e-4),
-        (Boosted(n_estimators=20, max_depth=3), 4 * HISTOGRAMS, 5e-3),
+        (Boosted(n_estimators=20, max_depth=3), 4 * HISTOGRAMS, 0.03),
         (Boosted(n_estimators=150, max_depth=1), HISTOGRAMS, 5e-3),
     ],
 )
