@@ -15,6 +15,7 @@ from jaxgd.runtime.gathering import pick
 from jaxgd.runtime.intake import as_array, is_real, is_sparse
 
 _SLAB = 2**20  # numbers checked at a time, so that a file is never read whole
+_EXACT = 2**24  # float32 holds whole numbers up to here
 _DATES = "holds dates or times. Turn them into numbers, such as days since a start."
 
 
@@ -98,9 +99,10 @@ def numbers(values: Any, name: str) -> Any:
     if values is None:
         return None
     if _is_finite_on_device(values := sliceable(values, name)):
-        is_float = values.dtype in (np.float32, np.float64)
-        with jax.enable_x64(True):
-            return values if is_float else values.astype(np.float64)
+        if values.dtype in (np.float32, np.float64):
+            return values
+        if abs(converted := values.astype(np.float32)).max(initial=0) < _EXACT:
+            return converted
     if is_sparse(values):
         raise TypeError(f"{name} is sparse. Pass it as a dense array.")
     if np.asarray(values).dtype.kind in "cMm":
@@ -168,10 +170,16 @@ def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         xp, found = y.__array_namespace__(), np.unique(y[:: max(len(y) // 1024, 1)])
         if len(found) == 2 and ((is_second := y == found[1]) | (y == found[0])).all():
             return found, is_second.astype(np.int32)
-        found = np.asarray(xp.unique(y))
+        found = np.unique(y) if xp is np else _unique_on_device(y)
         return found, xp.searchsorted(found, y).astype(np.int32)
     places = {label: number for number, label in enumerate(sorted(set(y)))}
     return np.array(list(places), object), np.fromiter(map(places.__getitem__, y), np.int32)
+
+
+def _unique_on_device(y: Any) -> np.ndarray:
+    """Unless it is told their count, `jnp.unique` sends the host a flag for every row."""
+    ordered = jnp.sort(y)
+    return np.asarray(jnp.unique(y, size=1 + int((ordered[1:] != ordered[:-1]).sum())))
 
 
 def _is_on_device(values: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from jaxgd.runtime import devices
 from jaxgd.runtime.program import Program
 from jaxgd.runtime.staging import Function, is_tracing, stage, trace
 
@@ -38,7 +39,8 @@ class Jitted:
         if shapes not in self.shapes:
             with ThreadPoolExecutor(1) as pool:
                 first = pool.submit(self.run.lower(given).compile)
-                then.run.lower(given, *self.run.eval_shape(given), *rest).compile()
+                outputs = devices.beside(self.run.eval_shape(given), given)
+                then.run.lower(given, *outputs, *rest).compile()
                 first.result()
             self.shapes.add(shapes)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 AXIS = "jaxgd"
 SAME = PartitionSpec()  # on every device
@@ -43,6 +43,14 @@ def is_dealt(leaf: Any) -> bool:
 def unplaced[Tree](tree: Tree) -> Tree:
     """With all but the dealt arrays on the host, from where each device can be given a copy."""
     return jax.tree.map(lambda leaf: leaf if is_dealt(leaf) else jax.device_get(leaf), tree)
+
+
+def beside(shapes: Any, arrays: Any) -> Any:
+    """`shapes` from `eval_shape`, on the very devices of any dealt `arrays`."""
+    if not (dealt := [leaf for leaf in jax.tree.leaves(arrays) if is_dealt(leaf)]):
+        return shapes
+    placed = functools.partial(NamedSharding, dealt[0].sharding.mesh)
+    return jax.tree.map(lambda shape: shape.update(sharding=placed(shape.sharding.spec)), shapes)
 
 
 def along(axis: int) -> PartitionSpec:

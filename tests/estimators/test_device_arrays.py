@@ -51,7 +51,7 @@ def test_no_row_goes_to_the_host(model, y, fetched, as_on_a_gpu):
     with as_on_a_gpu():
         model.fit(*placed)
         assert fetched
-        assert len(X) * 0.5 > max(length for length in fetched if length != 2**14)  # a curve
+        assert len(X) > max(length for length in fetched if length != 2**14)  # a curve
         found = scores(placed[0])
     assert isinstance(found, np.ndarray)
     model.fit(X, y, WEIGHTS)

@@ -13,6 +13,7 @@ import jaxgd
 import jaxgd.linear
 
 SPLIT = 140  # the first process has fewer rows, and lacks a class and a category
+TREES = {"n_estimators": 10, "max_depth": 3, "max_features": 0.5}
 HEARTBEAT = 10  # seconds
 
 
@@ -20,7 +21,7 @@ def table():
     random, rows = np.random.default_rng(0), 501
     x = np.sort(random.normal(size=rows))
     kind = np.where(x > 0.5, "new", random.choice(["a", "b"], rows))
-    day = np.datetime64("2020-01-01", "s") + random.integers(10**7, size=rows)
+    day = np.datetime64("2020-01-01", "s") + random.integers(10**7, size=rows).astype("m8[s]")
     frame = pd.DataFrame({"x": 100 * x, "z": random.normal(size=rows), "kind": kind, "day": day})
     y = x + (kind == "a") + frame["z"].to_numpy() * 0.3 + 0.3 * random.normal(size=rows)
     labels = np.where((x > 0) & (y > 1), "high", np.where(y > -0.7, "middle", "low"))
@@ -34,8 +35,10 @@ def models(rows, devices):
         jaxgd.LinearClassifier(alpha=0.01, class_weight="balanced", **shared).fit(
             frame[["x", "z"]], labels
         ),
-        jaxgd.LinearRegressor(solver="sgd", **shared).fit(frame[["x", "z"]], y, weights),
-        jaxgd.BoostingRegressor(max_depth=3, **shared).fit(frame, y, weights),
+        jaxgd.LinearRegressor(solver="sgd", batch_size=100, **shared).fit(
+            frame[["x", "z"]], y, weights
+        ),
+        jaxgd.BoostingRegressor(**TREES, **shared).fit(frame, y, weights),
     ]
 
 
@@ -53,7 +56,7 @@ def fit(number):
             change()
         except (ValueError, RuntimeError) as error:
             errors.append(str(error))
-    unseeded = jaxgd.BoostingRegressor(max_depth=3, devices="all").fit(table()[0][rows], y)
+    unseeded = jaxgd.BoostingRegressor(**TREES, devices="all").fit(table()[0][rows], y)
     return errors, models(rows, "all"), unseeded
 
 
