@@ -49,7 +49,7 @@ def pose(
         "use of validation rows": (validation is not None, is_shared),
         "use of start": not earlier,
     }
-    processes.require_equal(processes.plain(given) | uses)
+    processes.require_equal(processes.plain(given._asdict()) | uses)
     limits.refuse_large_table(data.X)
     parts = [arrays(part) for part in (data, validation) if part is not None]
     parts = [p._replace(X=p.X.tocsr()) if is_sparse(p.X) else p for p in parts]

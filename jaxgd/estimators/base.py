@@ -30,6 +30,8 @@ class Estimator(BaseEstimator):
         """A copy to work on, which becomes this estimator only if all goes well."""
         draft = copy.copy(self)
         with processes.together(devices.mesh(self.devices)):
+            if processes.count() > 1:
+                processes.require_equal(processes.plain(self.get_params(deep=False)))
             yield draft
         self.__dict__ = draft.__dict__
 

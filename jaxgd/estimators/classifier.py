@@ -64,7 +64,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _weights(self, y: np.ndarray, given: Any, is_whole: bool) -> Any:
         """`is_whole` says that these are all the rows to be fitted."""
-        if given is not None and given.min() < 0:
+        if given is not None and processes.anywhere(given.min() < 0):
             return given  # to be refused as it is
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             if is_whole:

@@ -82,7 +82,7 @@ def pose(
         "use of validation rows": validation is not None,
         "alphas": None if mesh is None else str(alphas),
     }
-    processes.require_equal(processes.plain(settings) | shared)
+    processes.require_equal(processes.plain(settings._asdict()) | shared)
     settings, valid = checked(settings)
     is_allowed = (alphas >= 0) & (alphas < np.inf)
     valid &= enforce([(alphas.squeeze(), is_allowed, "alpha must be at least 0 and finite")])

@@ -60,11 +60,10 @@ def anywhere(holds: Any) -> bool:
     return any(gathered(bool(holds)))
 
 
-def plain(settings: Any) -> dict[str, Any]:
-    """Those of the named `settings` that processes can compare, and must share."""
-    given = settings._asdict().items()
-    kinds = str | int | float | np.generic | None
-    return {k: v for k, v in given if isinstance(v, kinds) and k not in ("key", "progress")}
+def plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those `settings` that processes can compare, and must share. The first one's seed is used."""
+    kinds, own = str | int | float | np.generic | None, ("key", "random_state", "progress")
+    return {k: v for k, v in settings.items() if isinstance(v, kinds) and k not in own}
 
 
 def require_equal(facts: dict[str, Any]) -> None:

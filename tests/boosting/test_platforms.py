@@ -1,11 +1,13 @@
 """A whole fit in the layouts meant for a GPU equals one in those meant for a CPU."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxgd.boosting.trees import binning
+from jaxgd.boosting.steps import Aim, Terms
+from jaxgd.boosting.trees import binning, sampling
 from tests.boosting import reference
 
 X, Y = reference.regression()
@@ -32,6 +34,23 @@ def test_the_layouts_of_a_gpu_on_any_device(as_on_a_gpu, monkeypatch):
     expected = predictions()
     assert_allclose(found[0], expected[0], atol=1e-8)
     assert_allclose(found[1], expected[1], rtol=0.01)
+
+
+def test_both_layouts_draw_the_same_sample(as_on_a_gpu):
+    random = np.random.default_rng(0)
+    table = random.integers(256, size=(3, 2**13), dtype=np.uint8)
+    slopes = random.integers(-9, 9, 2**13).astype(np.float32)  # whose sums are exact
+
+    def draw():
+        def terms(rows):
+            return Terms(*[rows(jnp.asarray(slopes))] * 2, *[rows(jnp.zeros(2**13))] * 2)
+
+        return sampling.draw(jnp.asarray(table), Aim(terms, *[None] * 4, np.uint32(7), False), 256)
+
+    with as_on_a_gpu():
+        found = draw()
+    np.testing.assert_equal(*jax.device_get((found, draw())))
+    assert len(np.unique(found.rows // 256)) > 16
 
 
 @pytest.mark.gpu

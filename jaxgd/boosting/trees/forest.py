@@ -38,10 +38,10 @@ class Forest:
             values = self._values(binned, jax.tree.map(lambda part: part[first:stop], trees))
             # In order, as compiled loops add them, so that a row's score is the same in any batch.
             return values.cumsum(axis=0)[-1:].sum(axis=0)
-        cpu, gpu = self._one_by_one, self._side_by_side
+        ways: Any = {"cpu": self._one_by_one, "default": self._side_by_side}
         if trees.values.shape[2] == 2:  # any number of stumps come to a lookup for each column
-            cpu, gpu = self._stumps_in_turn, self._stumps_at_once
-        return lax.platform_dependent(binned, trees, first, stop, cpu=cpu, default=gpu)
+            ways = {"cpu": self._stumps_in_turn, "default": self._stumps_at_once}
+        return lax.platform_dependent(binned, trees, first, stop, **ways)
 
     def importances(self, trees: Tree) -> np.ndarray:
         column, gain = (np.ravel(part) for part in (trees.splits.column, trees.splits.gain))
@@ -64,7 +64,7 @@ class Forest:
         )
 
     def _shape(self, stump: Tree) -> tuple[Array, Array, Array]:
-        """One stump's column, and what it adds for each of that column's bins and for each level."""
+        """One stump's column, and what it adds for each bin of that and for each level."""
         owners = categorical = np.array(self.bins.categorical, np.int32)
         if len(categorical):
             owners = pick(categorical, categories.owners(self.bins))

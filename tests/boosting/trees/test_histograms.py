@@ -1,6 +1,7 @@
 """Both layouts of the histograms, on whatever device is at hand."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -68,6 +69,23 @@ def test_a_million_like_terms_in_one_bin_do_not_overflow(layout, value):
     found = summed(layout, zeros[None], zeros, terms, 32, 1)
     assert_allclose(found[0, 0, 0], rows * value, rtol=1e-6)
     assert not found[0, 1:].any()
+
+
+def with_a_fixed_scale(table, nodes, terms, bins, width):
+    return (terms * 2**10).astype(np.int32).sum(dtype=np.int32) / 2**10
+
+
+@pytest.mark.parametrize(
+    ("layout", "is_sound"), [(histograms.in_fixed_point, True), (with_a_fixed_scale, False)]
+)
+def test_fixed_point_cannot_overflow_at_a_hundred_million_rows(layout, is_sound):
+    @jax.jit
+    def total(value):
+        zeros = jnp.zeros(rows, np.uint8)
+        return layout(zeros[None], zeros, jnp.full((rows, 1), value), 2, 1).max()
+
+    rows, value = 10**8, 10.49 / 8  # near the most that both the coarse and the fine part can be
+    assert np.isclose(total(np.float32(value)), rows * value, rtol=1e-3) == is_sound
 
 
 @each_layout
