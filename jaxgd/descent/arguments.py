@@ -9,7 +9,7 @@ import numpy as np
 from jaxgd.descent.methods import pattern
 from jaxgd.descent.result import Result
 from jaxgd.descent.stopping import Limits
-from jaxgd.runtime.intake import as_array, is_list_of_numbers, is_real, is_traced
+from jaxgd.runtime.intake import as_array, is_finite, is_list_of_numbers, is_real, is_traced
 
 DEFAULT_MAXITER = 10_000
 MOST_STEPS = 10**9
@@ -60,7 +60,7 @@ def parameters(x0: Any, called: str = "x0") -> tuple[list[Any], Any]:
             )
         if not is_real(leaf.dtype):
             raise TypeError(f"{name} must hold real numbers, not {leaf.dtype}.")
-        if not is_traced(leaf) and not np.isfinite(np.asarray(leaf)).all():
+        if not is_finite(leaf):
             raise ValueError(f"{name} is not finite: it holds NaN, an infinity or an empty cell.")
         leaves.append(leaf)
     if not any(leaf.size for leaf in leaves):

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxgd.descent.bounds import Box
 from jaxgd.descent.constraints import Constraints
+from jaxgd.descent.layout import Layout
 from jaxgd.descent.method import Method
 from jaxgd.descent.methods.bfgs import BFGS
 from jaxgd.descent.methods.lbfgs import LBFGS, memory_for
@@ -19,7 +20,6 @@ from jaxgd.descent.methods.proximal import Accelerated, AtGivenRate
 from jaxgd.descent.methods.steepest import Steepest
 from jaxgd.descent.methods.update_rule import UpdateRule
 from jaxgd.descent.objective import Objective
-from jaxgd.descent.vectors import Shapes, flatten, unflatten
 
 # The user's functions other than the loss, by name. Each maps a list of leaves to another.
 Parts = Mapping[str, Callable[[list[Array]], list[Array]]]
@@ -28,13 +28,15 @@ Parts = Mapping[str, Callable[[list[Array]], list[Array]]]
 _DENSE_SIZE, _DENSE_WORK = 20, 5000
 
 
-def constraints(box: Box | None, parts: Parts, shapes: Shapes) -> Constraints:
+def constraints(box: Box | None, parts: Parts, layout: Layout) -> Constraints:
+    flatten, unflatten = layout.flatten, layout.unflatten
+
     def in_full(side: list[Any]) -> Array:
-        return flatten([jnp.broadcast_to(b, shape) for b, shape in zip(side, shapes, strict=True)])
+        return flatten(list(map(jnp.broadcast_to, side, layout.shapes)))
 
     def prox(x: Array, rate: Array) -> Array:
-        rates = unflatten(jnp.broadcast_to(rate, x.shape), shapes)
-        return flatten(parts["prox"]([*unflatten(x, shapes), *rates]))
+        rates = unflatten(jnp.broadcast_to(rate, x.shape))
+        return flatten(parts["prox"]([*unflatten(x), *rates]))
 
     bounds = box and (in_full(box.lower), in_full(box.upper))
     if "prox" not in parts:
@@ -42,7 +44,7 @@ def constraints(box: Box | None, parts: Parts, shapes: Shapes) -> Constraints:
     return Constraints(
         bounds,
         prox,
-        lambda x: parts["penalty"](unflatten(x, shapes))[0],
+        lambda x: parts["penalty"](unflatten(x))[0],
     )
 
 
@@ -50,14 +52,14 @@ def method(
     name: str, objective: Objective, work: int, parts: Parts, allowed: Constraints, tol: Array
 ) -> Method:
     """`work` is that of one evaluation."""
-    shapes, size, eps = objective.shapes, objective.size, objective.eps
+    layout, size, eps = objective.layout, objective.size, objective.eps
 
     def hessian(x: Array, vector: Array) -> Array:
-        return flatten(parts["hessian"]([*unflatten(x, shapes), *unflatten(vector, shapes)]))
+        return layout.flatten(parts["hessian"]([*layout.unflatten(x), *layout.unflatten(vector)]))
 
     match name:
         case "rule" | "searching rule":
-            return UpdateRule(parts["begin"], parts["advance"], shapes, name != "rule")
+            return UpdateRule(parts["begin"], parts["advance"], layout, name != "rule")
         case "proximal" | "separable" if "schedule" in parts:
             return AtGivenRate(allowed, lambda count: parts["schedule"]([count])[0])
         case "proximal" | "separable":

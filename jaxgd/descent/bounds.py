@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxgd.runtime.intake import as_array, is_list_of_numbers, is_real, is_traced, spread
+from jaxgd.runtime.intake import as_array, is_list_of_numbers, is_real, is_traced, namespace, spread
+from jaxgd.runtime.meshes import on_host
 
 
 class Box(NamedTuple):
@@ -39,12 +40,13 @@ def box(bounds: Any, x: Any) -> tuple[Box, Any]:
     )
     valid: Any = np.True_
     for (path, leaf), low, high in zip(jax.tree.leaves_with_path(x), lower, upper, strict=True):
-        if not (is_traced(low) or is_traced(high)):
+        if namespace(low, high) is np:
             low, high = np.broadcast_arrays(low, high)
         holds = (low <= high) & (low < np.inf) & (high > -np.inf)
         if is_traced(holds):
             valid = holds.all() & valid
         elif not holds.all():
+            low, high, holds = np.broadcast_arrays(*map(on_host, (low, high, holds)))
             at = np.unravel_index(np.argmin(holds), holds.shape)
             name = "x0" + jax.tree_util.keystr(path) + "".join(f"[{i}]" for i in at[: leaf.ndim])
             raise ValueError(

@@ -12,9 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.descent.layout import Layout
 from jaxgd.descent.method import Point
 from jaxgd.descent.result import History
-from jaxgd.descent.vectors import Shapes, length, scalar, select, unflatten
+from jaxgd.descent.vectors import length, scalar, select
+from jaxgd.runtime.meshes import on_host
 
 _MOST_ROWS = 2**17
 _MOST_NUMBERS = 2**23  # in the buffer of points
@@ -58,21 +60,21 @@ def record(
     return Recording(_write(recording.figures, figures, nit, counts), points, recording.origin)
 
 
-def read(recording: Recording, nit: Array, shapes: Shapes, sign: Array, rows: int) -> History:
+def read(recording: Recording, nit: Array, layout: Layout, sign: Array, rows: int) -> History:
     steps, figures = _read(recording.figures, recording.origin, nit, rows)
     fun, grad_norm, step_size = figures.T
     if recording.points is None:
         return History(steps, sign * fun, grad_norm, step_size, None, None)
     x_steps, points = _read(recording.points, recording.origin, nit, rows)
-    return History(steps, sign * fun, grad_norm, step_size, x_steps, unflatten(points, shapes))
+    return History(steps, sign * fun, grad_norm, step_size, x_steps, layout.unflatten(points))
 
 
 def trim(history: History) -> History:
     """Drop the rows past the end. In NumPy, since JAX would compile for each new length."""
 
     def cut(fields: tuple[Any, ...]) -> tuple[Any, ...]:
-        count = 0 if fields[0] is None else np.count_nonzero(np.asarray(fields[0]) >= 0)
-        return jax.tree.map(lambda rows: np.asarray(rows)[:count].copy(), fields)
+        count = 0 if fields[0] is None else np.count_nonzero(on_host(fields[0]) >= 0)
+        return jax.tree.map(lambda rows: on_host(rows)[:count].copy(), fields)
 
     return History(*cut(history[:4]), *cut(history[4:]))
 

@@ -25,11 +25,13 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jaxgd.descent import assembly, conjugate
 from jaxgd.descent.bounds import Box
 from jaxgd.descent.constraints import Constraints, long_rate
+from jaxgd.descent.layout import Layout
 from jaxgd.descent.method import Point
 from jaxgd.descent.result import Result
 from jaxgd.descent.stopping import Limits
-from jaxgd.descent.vectors import Shapes, flatten, length, noise, select, unflatten
-from jaxgd.runtime import survey
+from jaxgd.descent.vectors import length, noise, select
+from jaxgd.runtime import manual, meshes, survey
+from jaxgd.runtime.binding import replay
 from jaxgd.runtime.cache import call_compiled
 
 
@@ -44,6 +46,7 @@ class Data(NamedTuple):
 def attach(
     result: Result,
     written: dict[str, Any],
+    layout: Layout,
     box: Box | None,
     sign: Any,
     limits: Limits,
@@ -54,7 +57,8 @@ def attach(
     It does not depend on the `others`, such as x0 and the rate, unless the run failed.
     """
     code = {name: jaxpr.jaxpr for name, jaxpr in written.items()}
-    data = Data({name: list(jaxpr.consts) for name, jaxpr in written.items()}, box, limits)
+    closed_over = meshes.to_twin({name: list(jaxpr.consts) for name, jaxpr in written.items()})
+    data, mesh = Data(closed_over, box, limits), meshes.find()
 
     @jax.custom_jvp
     def solution(result: Result, data: Data, others: list[Array]) -> Result:
@@ -73,11 +77,12 @@ def attach(
             [None if isinstance(t, SymbolicZero) else t for t in jax.tree.leaves(tree)]
             for tree in tangents[1:]
         )
-        found = call_compiled(
-            lambda at, along: _tangents(code, sign, *at, *along),
-            (result, primals[1]),
-            (changes, nudges),
-        )
+        with meshes.on_twin(mesh):
+            found = call_compiled(
+                lambda at, along: _tangents(code, layout, sign, *at, *along),
+                (result, primals[1]),
+                (changes, nudges),
+            )
         return result, jax.tree.map(_or_zero, result, found)
 
     return solution(result._replace(state=None), data, others)._replace(state=result.state)
@@ -88,17 +93,23 @@ def _or_zero(leaf: Array, tangent: Array | None) -> Any:
 
 
 def _tangents(
-    code: dict[str, Any], sign: Any, result: Result, data: Data, changes: list[Any], nudges: Any
+    code: dict[str, Any],
+    layout: Layout,
+    sign: Any,
+    result: Result,
+    data: Data,
+    changes: list[Any],
+    nudges: Any,
 ) -> Result:
     """The tangents of `result`, from those of `data` and of the rest. None stands for zero."""
-    shapes, x = tuple(leaf.shape for leaf in result.x), flatten(result.x)
+    x = layout.flatten(result.x)
     leaves, tree = jax.tree.flatten(data)
     theta = {place: leaves[place] for place, change in enumerate(changes) if change is not None}
     d_theta = {place: changes[place] for place in theta}
 
     def problem_at(theta: dict[int, Array]) -> _Problem:
         merged = [theta.get(place, leaf) for place, leaf in enumerate(leaves)]
-        return _Problem.of(code, jax.tree.unflatten(tree, merged), shapes)
+        return _Problem.of(code, jax.tree.unflatten(tree, merged), layout)
 
     def along(function: Callable[[_Problem, Array], Any], dx: Array | None = None) -> Any:
         """The derivative of `function` as θ changes, and as x does if `dx` is given."""
@@ -122,6 +133,7 @@ def _tangents(
 
     # The steps that a failed run took depend on everything, in ways that are not worked out here.
     anything = sum(jnp.sum(t).astype(x.dtype) for t in jax.tree.leaves((changes, nudges)))
+    anything = manual.unmarked(anything, manual.varying(anything))
 
     def marked(leaf: Array, tangent: Any = None) -> Array | None:
         if not jnp.issubdtype(leaf.dtype, jnp.inexact):
@@ -131,9 +143,9 @@ def _tangents(
         return jnp.broadcast_to(mark, leaf.shape) if tangent is None else tangent + mark
 
     known = {
-        "x": unflatten(dx, shapes),
+        "x": layout.unflatten(dx),
         "fun": sign * d_fun,
-        "jac": unflatten(sign * d_jac, shapes),
+        "jac": layout.unflatten(sign * d_jac),
         "aux": d_aux,
     }
     known = {name: jax.tree.map(marked, getattr(result, name), t) for name, t in known.items()}
@@ -145,13 +157,13 @@ class _Problem(NamedTuple):
     constraints: Constraints
 
     @classmethod
-    def of(cls, code: dict[str, Any], data: Data, shapes: Shapes) -> "_Problem":
+    def of(cls, code: dict[str, Any], data: Data, layout: Layout) -> "_Problem":
         def part(name: str) -> Callable[[list[Array]], list[Array]]:
-            return lambda leaves: jax.core.eval_jaxpr(code[name], data.closed_over[name], *leaves)
+            return lambda leaves: replay(code[name], data.closed_over[name], *leaves)
 
         parts = {name: part(name) for name in code}
-        constraints = assembly.constraints(data.box, parts, shapes)
-        return cls(lambda x: parts["loss"](unflatten(x, shapes)), constraints)
+        constraints = assembly.constraints(data.box, parts, layout)
+        return cls(lambda x: parts["loss"](layout.unflatten(x)), constraints)
 
     def gradient(self, x: Array) -> Array:
         return jax.grad(lambda x: self.loss(x)[0])(x)
@@ -221,6 +233,7 @@ def _solve(matrix: conjugate.Matrix, b: Array, success: Array) -> Array:
     def solve(matrix: conjugate.Matrix, b: Array) -> Array:
         return conjugate.solve_in_full(matrix, b, success)
 
+    matrix = manual.with_data_unmarked(matrix, b)  # or JAX would mark the answer too
     return lax.custom_linear_solve(matrix, b, solve, symmetric=True)
 
 

@@ -12,8 +12,13 @@ from jaxgd.descent.problem import Problem
 from jaxgd.descent.residuals import LOSSES, Jacobian, checked
 from jaxgd.descent.result import Result
 from jaxgd.runtime.intake import is_traced
+from jaxgd.runtime.memory import advising
 
 
+@advising(
+    "The Jacobian has a number for each residual and parameter: shard the data over several "
+    "devices, or give the sum of squares to minimize."
+)
 def least_squares(
     residuals: Callable[..., Any],
     x0: Any,

@@ -8,8 +8,15 @@ from jaxgd.descent.arguments import Options
 from jaxgd.descent.objective import Gradient, NoDerivatives, checked
 from jaxgd.descent.problem import Problem
 from jaxgd.descent.result import Result
+from jaxgd.runtime.memory import advising
+
+_ADVICE = (
+    "Shard x0 or the data over several devices, use float32, or give a sum over rows to "
+    'minimize_stochastic. method="gd" keeps fewer copies of x than the default.'
+)
 
 
+@advising(_ADVICE)
 def minimize(
     fun: Callable[..., Any],
     x0: Any,
@@ -66,6 +73,7 @@ def minimize(
     return pose(fun, x0, args, has_aux, options).solve(progress)
 
 
+@advising(_ADVICE)
 def maximize(
     fun: Callable[..., Any],
     x0: Any,

@@ -1,5 +1,6 @@
 """`multistart`: many runs in one compiled call."""
 
+import functools
 import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,7 +16,11 @@ from jaxgd.descent.bounds import sides
 from jaxgd.descent.minimize import pose
 from jaxgd.descent.problem import held_still
 from jaxgd.descent.result import Result
-from jaxgd.runtime.intake import as_key, is_list_of_numbers, is_traced
+from jaxgd.descent.solver import Inputs
+from jaxgd.runtime import manual, meshes
+from jaxgd.runtime.devices import mesh as device_mesh
+from jaxgd.runtime.intake import as_key, is_finite, is_list_of_numbers, is_traced, namespace
+from jaxgd.runtime.memory import advising
 from jaxgd.runtime.staging import is_tracing
 
 
@@ -32,6 +37,7 @@ class Multistart(NamedTuple):
     runs: Result
 
 
+@advising("Pass fewer starts to a call, leave history off, or share the starts by devices=.")
 def multistart(
     fun: Callable[..., Any],
     starts: Any,
@@ -47,6 +53,7 @@ def multistart(
     maxiter: Any = None,
     has_aux: bool = False,
     history: bool = False,
+    devices: Any = None,
 ) -> Multistart:
     """Minimise `fun` from many starts. The other arguments are those of `minimize`.
 
@@ -54,6 +61,8 @@ def multistart(
         starts: A list of them; or like `x0`, with a leading axis on every leaf; or how many to
             draw, uniformly, within finite `bounds`. Then the bounds give x its shape.
         key: A `jax.random` key, or a seed, for that draw.
+        devices: How many devices share the starts: a count or `"all"`. Starts that are sharded
+            along their leading axis are shared without this.
 
     Returns:
         `(best, runs)`. The best is the successful run with the least loss. If there is none, its
@@ -76,16 +85,46 @@ def multistart(
 
     options = Options(method, learning_rate, bounds, prox, tol, fatol, maxiter, history)
     example = tree.unflatten([np.zeros(leaf.shape[1:], leaf.dtype) for leaf in leaves])
+    example = manual.marked(example, manual.varying(leaves))
     problem = pose(fun, example, args, has_aux, options, batched=True)
-    problem.inputs = problem.inputs._replace(x0=leaves)
-    runs = problem.solver.run_many(held_still(problem.inputs))
-    best = _best(runs)
-    if is_tracing(problem.inputs):
+    inputs = problem.inputs._replace(x0=leaves)
+    problem.mesh, names = _spread(inputs, devices)
+
+    def run(inputs: Inputs) -> tuple[Result, Result]:
+        runs = problem.solver.run_many(held_still(inputs), problem.mesh, names)
+        if not is_tracing(inputs):
+            jax.block_until_ready(runs)  # the problem's callbacks live only as long as it does
+            return _best(runs), runs
         # Apart, so that a failed run's NaN derivatives do not reach those of the best.
-        best, runs = problem.differentiable(best), jax.vmap(problem.differentiable)(runs)
-    else:
-        jax.block_until_ready(runs)  # the problem's callbacks live only as long as it does
-    return Multistart(problem.present(best), problem.present(runs))
+        differentiable = functools.partial(problem.differentiable, inputs)
+        return differentiable(_best(runs)), jax.vmap(differentiable)(runs)
+
+    def freed(leaf: Any) -> Any:  # from the one device that it may be tied to
+        is_tied = not is_traced(leaf) and getattr(leaf, "committed", False)
+        return meshes.shared(leaf, problem.mesh) if is_tied else leaf
+
+    if names:
+        inputs = jax.tree.map(freed, inputs)
+    best, runs = problem.enter(run, inputs)
+    return Multistart(problem.present(best), problem.present(runs, _leading_axes(leaves) or None))
+
+
+def _spread(inputs: Inputs, devices: Any) -> tuple[Any, tuple[str, ...]]:
+    """The mesh to run on, and those of its axes along which to deal out the starts."""
+    mesh, wanted = meshes.find(inputs), device_mesh(devices)
+    if wanted and mesh and wanted.size != mesh.size:
+        raise ValueError(
+            f"devices is {wanted.size}, but this call is on a mesh of {mesh.size} already. Leave "
+            "devices out, and shard the starts."
+        )
+    mesh = mesh or (wanted and meshes.twin(wanted))
+    names = mesh.axis_names if mesh and wanted else _leading_axes(inputs.x0)
+    taken = meshes.axes_of(inputs._replace(x0=[]))  # each run needs all of its data
+    return mesh, tuple(name for name in names if name not in taken)
+
+
+def _leading_axes(starts: list[Any]) -> tuple[str, ...]:
+    return meshes.axes(*(entry for leaf in starts for entry in meshes.spec_of(leaf)[:1]))
 
 
 @jax.jit
@@ -103,7 +142,7 @@ def _stacked(starts: Any) -> Any:
     if len({(tree, tuple(leaf.shape for leaf in leaves)) for leaves, tree in each}) > 1:
         return starts
     columns = zip(*(leaves for leaves, _ in each), strict=True)
-    return each[0][1].unflatten([(jnp if is_tracing(c) else np).stack(c) for c in columns])
+    return each[0][1].unflatten([namespace(*c).stack(c) for c in columns])
 
 
 def _draw(count: int, bounds: Any, key: Any) -> Any:
@@ -115,7 +154,7 @@ def _draw(count: int, bounds: Any, key: Any) -> Any:
     except ValueError:
         lower = jax.tree.broadcast(lower, upper)
     (lows, tree), highs = jax.tree.flatten(lower), jax.tree.leaves(upper)
-    if not all(is_traced(end) or np.isfinite(end).all() for end in [*lows, *highs]):
+    if not all(map(is_finite, [*lows, *highs])):
         raise ValueError("Starts can be drawn only within finite bounds. Give the starts instead.")
     return jax.tree.unflatten(tree, _uniform(as_key(key), count, lows, highs))
 

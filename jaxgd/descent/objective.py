@@ -1,6 +1,5 @@
 """The user's loss, checked and staged."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -9,14 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr
 
 from jaxgd.descent.arguments import working_dtype
+from jaxgd.descent.layout import Layout
 from jaxgd.descent.method import Point
-from jaxgd.descent.vectors import Shapes, flatten, unflatten
+from jaxgd.runtime import meshes
 from jaxgd.runtime.intake import is_real
 from jaxgd.runtime.program import Program
-from jaxgd.runtime.staging import Staged, stage, trace
+from jaxgd.runtime.staging import Staged, stage, trace, trace_around
 
 Function = Callable[[list[Array]], list[Array]]  # x's leaves -> the loss and aux's leaves
 
@@ -27,7 +27,7 @@ class Derivatives(Protocol):
     def extend(self, loss: Function, written: Any = None) -> Function:
         """`loss` with derivatives after its outputs. `written` is its jaxpr, if it has rules."""
 
-    def point(self, x: Array, outputs: list[Array], leaves: int) -> Point: ...
+    def point(self, x: Array, outputs: list[Array], layout: Layout) -> Point: ...
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,10 @@ class Gradient:
 
         return extended
 
-    def point(self, x: Array, outputs: list[Array], leaves: int) -> Point:
-        return Point(x, outputs[0].astype(x.dtype), flatten(outputs[-leaves:]), outputs[1:-leaves])
+    def point(self, x: Array, outputs: list[Array], layout: Layout) -> Point:
+        leaves = len(layout.shapes)
+        jac = layout.flatten(outputs[-leaves:])
+        return Point(x, outputs[0].astype(x.dtype), jac, outputs[1:-leaves])
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class NoDerivatives:
     def extend(self, loss: Function, written: Any = None) -> Function:
         return loss
 
-    def point(self, x: Array, outputs: list[Array], leaves: int) -> Point:
+    def point(self, x: Array, outputs: list[Array], layout: Layout) -> Point:
         # A slope that never falls passes none of the loop's tests, and leaves them to the method.
         return Point(x, outputs[0].astype(x.dtype), jnp.ones_like(x), outputs[1:])
 
@@ -63,13 +65,13 @@ class Objective(NamedTuple):
     program: Program
     derivatives: Derivatives
     is_extended: bool  # the program computes the derivatives too
-    shapes: Shapes
+    layout: Layout
     dtype: np.dtype
     eps: float  # the relative precision of the loss
 
     @property
     def size(self) -> int:
-        return sum(map(math.prod, self.shapes))
+        return self.layout.size
 
     def outputs(self, operands: list[Array], x: list[Array], *batch: Array) -> list[Array]:
         """The loss, aux's leaves and the derivatives."""
@@ -80,8 +82,8 @@ class Objective(NamedTuple):
         return (run if self.is_extended else self.derivatives.extend(run))(x)
 
     def evaluate(self, operands: list[Array], x: Array) -> Point:
-        outputs = self.outputs(operands, unflatten(x, self.shapes))
-        return self.derivatives.point(x, outputs, len(self.shapes))
+        outputs = self.outputs(operands, self.layout.unflatten(x))
+        return self.derivatives.point(x, outputs, self.layout)
 
 
 class Loss(NamedTuple):
@@ -143,13 +145,16 @@ def stage_loss(
     *batch: Any,
 ) -> Loss:
     """Stage `loss(x, *batch)`, for x like these `leaves` but in the dtype that the run needs."""
+    if derivatives != Gradient():  # these methods hold dense matrices, so x is small
+        leaves = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
 
     def trace_in(dtype: np.dtype) -> tuple[Any, Any, Any]:
-        x = tree.unflatten([jax.ShapeDtypeStruct(leaf.shape, dtype) for leaf in leaves])
+        x = tree.unflatten([meshes.like(leaf, leaf.shape, dtype) for leaf in leaves])
         return x, *trace(loss, x, *batch)
 
-    def extended(x: list[Array], *batch: Array) -> list[Array]:
-        return derivatives.extend(lambda x: jaxpr_as_fun(jaxpr)(*x, *batch), jaxpr)(x)
+    def extended(written: Any, inputs: list[Array]) -> list[Array]:
+        x, batch = inputs[: len(leaves)], inputs[len(leaves) :]
+        return derivatives.extend(lambda x: written(*x, *batch), jaxpr)(x)
 
     dtype = working_dtype(*(leaf.dtype for leaf in leaves))
     x, jaxpr, (value, aux) = trace_in(dtype)
@@ -161,8 +166,8 @@ def stage_loss(
     # compilation, unless the user's own derivative rules would be lost by then.
     staged = stage(jaxpr, differentiable=derivatives != NoDerivatives())
     if is_extended := staged.lost_rules:
-        staged = stage(trace(extended, jax.tree.leaves(x), *batch)[0])
+        staged = stage(trace_around(extended, jaxpr))
     eps = float(max(jnp.finfo(dtype).eps, jnp.finfo(value.dtype).eps))
-    shapes = tuple(leaf.shape for leaf in leaves)
-    objective = Objective(staged.program, derivatives, is_extended, shapes, dtype, eps)
+    objective = Objective(staged.program, derivatives, is_extended, Layout.of(leaves), dtype, eps)
+    x = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, dtype), x)
     return Loss(objective, staged, jaxpr, x, aux)

@@ -7,13 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import PartitionSpec
 
 from jaxgd.descent import triangular
 from jaxgd.descent.arguments import working_dtype
+from jaxgd.descent.layout import Layout
 from jaxgd.descent.method import Point
 from jaxgd.descent.objective import Function, split_aux
 from jaxgd.descent.vectors import flatten, product, unflatten
-from jaxgd.runtime import survey
+from jaxgd.runtime import meshes, survey
 
 MOST_PARAMETERS = 5000
 MOST_ENTRIES = 2**30  # of the Jacobian
@@ -62,10 +64,19 @@ def checked(
                 f"parameters and {MOST_ENTRIES:,} entries. Give the sum of squares to minimize."
             )
         dtype = working_dtype(*(part.dtype for part in parts))
-        flat, unit = flatten([part.astype(dtype) for part in parts]), jnp.asarray(scale, dtype)
+        flat, unit = _joined([part.astype(dtype) for part in parts]), jnp.asarray(scale, dtype)
         return jnp.sum(costs(flat, loss, unit)), (flat, unit, aux)
 
     return cost
+
+
+def _joined(parts: list[Array]) -> Array:
+    """One vector, whose type is divided along the explicit axes that divide the parts."""
+    flat = flatten(meshes.untyped(parts))
+    if names := meshes.axes_of(parts):
+        mesh = meshes.find(parts)
+        return meshes.placed(flat, mesh, meshes.fitted(PartitionSpec(names), flat.shape, mesh))
+    return flat
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ class Jacobian:
 
         return extended
 
-    def point(self, x: Array, outputs: list[Array], leaves: int) -> Point:
+    def point(self, x: Array, outputs: list[Array], layout: Layout) -> Point:
         cost, *aux, columns = outputs
         residuals, scale, columns = (part.astype(x.dtype) for part in (*aux[:2], columns))
         if self.loss != "linear":

@@ -15,8 +15,7 @@ from jaxgd.descent.objective import Objective
 from jaxgd.descent.residuals import Jacobian
 from jaxgd.descent.result import Result, Status
 from jaxgd.descent.stopping import Limits
-from jaxgd.descent.vectors import flatten, unflatten
-from jaxgd.runtime import one_kernel, survey
+from jaxgd.runtime import meshes, one_kernel, survey
 from jaxgd.runtime.looping import batchable, in_batches
 from jaxgd.runtime.program import Program
 from jaxgd.runtime.progress import Bar
@@ -59,7 +58,7 @@ class Solver:
         objective = structure.objective
         self.evaluate = jax.jit(objective.evaluate)
         x = jax.ShapeDtypeStruct((objective.size,), objective.dtype)
-        evaluation = self.evaluate.trace(list(objective.program.operand_types), x)
+        evaluation = self.evaluate.trace(meshes.to_twin(list(objective.program.operand_types)), x)
         in_a_step = (program.jaxpr() for name, program in structure.parts if name != "begin")
         jaxprs = [evaluation.jaxpr, *in_a_step]
         self.loss_work = sum(map(survey.work, jaxprs))
@@ -70,13 +69,14 @@ class Solver:
         largest = _ONE_KERNEL_SIZE.get(structure.method, one_kernel.LIBRARY_SIZE - 1)
         self.is_small = objective.size <= largest and all(map(one_kernel.fits, jaxprs))
 
-        self.start = jax.jit(self._whole(self._start))
+        self.start = jax.jit(self._whole(self._start_slices))
         self.slice = jax.jit(self._whole(self._slice), donate_argnums=1)
         self.extras = jax.jit(self._extras)
         self.run_traced = jax.jit(self._run_traced, static_argnums=1)
-        self.run_many = jax.jit(self._run_many)
+        self.run_many = jax.jit(self._run_many, static_argnums=(1, 2))
 
-    def run_directly(self, inputs: Inputs, progress: bool) -> Result:
+    def run_directly(self, inputs: Inputs, progress: bool, mesh: Any) -> Result:
+        inputs = inputs._replace(x0=meshes.shared(inputs.x0, mesh))  # so the state begins there
         state, bar = self.start(inputs), Bar()
         result: Any = None
 
@@ -88,7 +88,7 @@ class Solver:
             return bool(running)
 
         try:
-            run_in_slices(advance)
+            run_in_slices(advance, mesh=mesh)
         finally:
             bar.close()
         if state.history or state.point.factor is not None:
@@ -110,38 +110,54 @@ class Solver:
         else:
             plain = jax.jit(functools.partial(descend, self._advance))
             in_lockstep = None if self.calls_the_host else plain
-            run = plain if self.joins_lanes else batchable(self._whole(plain), in_lockstep)
+            # On a mesh, lanes may lie on different devices, and must not be taken in turn.
+            is_joint = self.joins_lanes or (meshes.is_automatic() and in_lockstep)
+            run = plain if is_joint else batchable(self._whole(plain), in_lockstep)
         point, recording, result = run(inputs)
         return result._replace(**self._extras(inputs, point, recording, result))
 
-    def _run_many(self, inputs: Inputs) -> Result:
-        """A run from each start along the leading axis of `x0`."""
+    def _run_many(self, inputs: Inputs, mesh: Any, names: tuple[str, ...]) -> Result:
+        """A run from each start along the leading axis of `x0`, dealt out along these axes."""
+        rest = inputs._replace(x0=[])
+        return meshes.dealt_out(self._run_own, inputs.x0, rest, mesh, names)
 
+    def _run_own(self, starts: list[Array], inputs: Inputs) -> Result:
         def run(x0: list[Array]) -> Result:
             return self.run_traced(inputs._replace(x0=x0), False)
 
-        state = jax.eval_shape(self._start, inputs._replace(x0=[leaf[0] for leaf in inputs.x0]))
+        state = jax.eval_shape(self._start, inputs._replace(x0=[leaf[0] for leaf in starts]))
         numbers = self.loss_work + sum(leaf.size for leaf in jax.tree.leaves(state))
-        return in_batches(run, inputs.x0, max(_NUMBERS_PER_BATCH // numbers, 1))
+        return in_batches(run, starts, max(_NUMBERS_PER_BATCH // numbers, 1))
 
     def _descent(self, inputs: Inputs) -> loop.Descent:
         objective, name, programs, *_ = self.structure
         parts = {key: part.given(inputs.parts[key]) for key, part in programs}
-        allowed, limits = assembly.constraints(inputs.box, parts, objective.shapes), _limits(inputs)
+        allowed, limits = assembly.constraints(inputs.box, parts, objective.layout), _limits(inputs)
         method = assembly.method(name, objective, self.loss_work, parts, allowed, limits.tol)
         evaluate = functools.partial(self.evaluate, inputs.objective)
         return loop.Descent(evaluate, method, allowed, limits, objective.eps, self.work)
 
     def _start(self, inputs: Inputs) -> loop.State:
-        x0 = flatten([leaf.astype(self.structure.objective.dtype) for leaf in inputs.x0])
+        objective = self.structure.objective
+        x0 = objective.layout.flatten([leaf.astype(objective.dtype) for leaf in inputs.x0])
         descent = self._descent(inputs)
         state = descent.start(x0, self.structure.history_rows)
-        return (
-            resuming.resume(descent, x0, inputs.box, state, inputs.saved) if inputs.saved else state
-        )
+        if inputs.saved:
+            state = resuming.resume(descent, x0, inputs.box, state, inputs.saved)
+        return objective.layout.hold(state)
+
+    def _start_slices(self, inputs: Inputs) -> loop.State:
+        state = self._start(inputs)
+        if inputs.saved or not (
+            meshes.is_automatic() and any(leaf.ndim for leaf in state.point.aux)
+        ):
+            return state
+        # A blank aux would not be sharded as later ones are, and the loop would compile twice.
+        aux = self.evaluate(inputs.objective, state.next_x).aux
+        return state._replace(point=state.point._replace(aux=aux))
 
     def _advance(self, inputs: Inputs, state: loop.State, passes: Any) -> loop.State:
-        return self._descent(inputs).advance(state, passes)
+        return self.structure.objective.layout.hold(self._descent(inputs).advance(state, passes))
 
     def _whole(self, fun: Callable[..., Any]) -> Callable[..., Any]:
         return functools.partial(one_kernel.call, fun) if self.is_small else fun
@@ -163,12 +179,12 @@ class Solver:
 
     def _finish(self, inputs: Inputs, state: loop.State) -> Result:
         """The result, but for what would cost too much after every slice."""
-        point, sign, shapes = state.point, inputs.sign, self.structure.objective.shapes
+        point, sign, layout = state.point, inputs.sign, self.structure.objective.layout
         has_gradient = self.structure.method != "pattern"
         return Result(
-            x=unflatten(point.x, shapes),
+            x=layout.unflatten(point.x),
             fun=sign * point.fun,
-            jac=unflatten(sign * point.gradient, shapes) if has_gradient else None,
+            jac=layout.unflatten(sign * point.gradient) if has_gradient else None,
             nit=state.nit,
             nfev=state.nfev,
             status=state.status,
@@ -181,17 +197,17 @@ class Solver:
         objective, extras = self.structure.objective, dict[str, Any]()
         if recording:
             rows = self.structure.history_rows
-            read = history.read(recording, result.nit, objective.shapes, inputs.sign, rows)
+            read = history.read(recording, result.nit, objective.layout, inputs.sign, rows)
             has_gradient = result.jac is not None
             extras["history"] = read if has_gradient else read._replace(grad_norm=read.fun * np.nan)
         if isinstance(objective.derivatives, Jacobian):
-            allowed = assembly.constraints(inputs.box, {}, objective.shapes)
+            allowed = assembly.constraints(inputs.box, {}, objective.layout)
             if (loss := objective.derivatives.loss) != "linear":
                 plain = objective._replace(derivatives=Jacobian("linear"))
                 point = point._replace(factor=plain.evaluate(inputs.objective, point.x).factor)
             matrix = covariance.estimate(point, allowed, loss)
             matrix = extras["covariance"] = jnp.where(result.success, matrix, np.nan)
-            extras["stderr"] = unflatten(jnp.sqrt(jnp.diag(matrix)), objective.shapes)
+            extras["stderr"] = objective.layout.unflatten(jnp.sqrt(jnp.diag(matrix)))
         return extras
 
     def _save(self, inputs: Inputs, state: loop.State) -> resuming.Saved | None:

@@ -1,11 +1,13 @@
 """The triangular factor of a tall matrix, without the loss of digits that forming JᵀJ brings."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 from jaxgd.descent.vectors import product, select
+from jaxgd.runtime import meshes
 from jaxgd.runtime.looping import CHEAP_STEP
 
 # Up to this many columns a loop beats a call to LAPACK, and fits into one kernel.
@@ -37,9 +39,14 @@ def _by_gram(columns: Array) -> Array:
 
 def _by_orthogonalising(columns: Array) -> Array:
     n, m = columns.shape
-    if n > MOST_BY_LOOP:
-        return jnp.linalg.qr(jnp.pad(columns, ((0, 0), (0, max(n - m, 0)))).T, mode="r")
-    return _gram_schmidt(columns)[0]
+    if n <= MOST_BY_LOOP:
+        return _gram_schmidt(columns)[0]
+    rows, devices = columns.T, jax.sharding.get_abstract_mesh().size
+    if meshes.is_automatic() and m > devices * n:
+        # Each device reduces its own rows to a triangle, and only those are gathered.
+        blocks = jnp.pad(rows, ((0, -m % devices), (0, 0))).reshape(devices, -1, n)
+        rows = jnp.linalg.qr(blocks, mode="r").reshape(-1, n)
+    return jnp.linalg.qr(jnp.pad(rows, ((0, max(n - m, 0)), (0, 0))), mode="r")
 
 
 def inverse_factor(columns: Array) -> Array:

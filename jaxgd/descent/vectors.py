@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.runtime import meshes
 from jaxgd.runtime.precision import in_full
 
 Shapes = tuple[tuple[int, ...], ...]
@@ -84,6 +85,9 @@ def largest(*vectors: Array) -> Sequence[Array]:
 
 def _reduce(vectors: Sequence[Array], combine: Callable[[Array, Array], Array]) -> Sequence[Array]:
     zero = np.zeros((), vectors[0].dtype)
+
+    if meshes.is_automatic():  # devices can add up their shares only of one plain reduction
+        return [lax.reduce(vector, zero, combine, [0]) for vector in vectors]
 
     def along_last_axis(arrays: Sequence[Array]) -> Sequence[Array]:
         pairwise = lambda a, b: list(map(combine, a, b))  # noqa: E731

@@ -103,5 +103,32 @@ def is_mapped(matrix: Any) -> bool:
     return isinstance(matrix, mmap.mmap)
 
 
+def namespace(*arrays: Any) -> Any:
+    """NumPy, which compiles nothing, unless it would have to copy these arrays from a device."""
+
+    def is_elsewhere(array: Any) -> bool:
+        if is_traced(array) or not isinstance(array, jax.Array):
+            return is_traced(array)
+        devices: Any = array.sharding.device_set
+        return [device.platform for device in devices] != ["cpu"]
+
+    return jnp if any(map(is_elsewhere, arrays)) else np
+
+
+def is_finite(array: Any) -> bool:
+    """Whether all entries are, as far as can be told now: a traced array passes."""
+    if is_traced(array):
+        return True
+    if namespace(array) is np:
+        return bool(np.isfinite(np.asarray(array)).all())
+    with jax.core.eval_context():
+        return bool(_all_finite(array))
+
+
+@jax.jit
+def _all_finite(array: jax.Array) -> jax.Array:
+    return jnp.isfinite(array).all()
+
+
 def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)

@@ -1,15 +1,13 @@
 """A traced function without its data: hashable, and equal for equal computations."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
 from jax import lax
-from jax.sharding import NamedSharding
 
-from jaxgd.runtime import precision
+from jaxgd.runtime import meshes
 
 Values = Sequence[Any]
 
@@ -67,24 +65,8 @@ class Program(NamedTuple):
         return lambda inputs: self.block(operands, inputs)
 
     def jaxpr(self) -> Any:
-        return jax.make_jaxpr(lambda *v: self.block(*v))(self.operand_types, self.input_types)
-
-
-def bind(_: Values, inputs: Values, primitive: Any, params: Fixed, context: Any) -> Values:
-    mesh = jax.sharding.get_abstract_mesh()  # of this call, not of the one that was traced
-    settings = {name: _on(mesh, value) for name, value in params.value.items()}
-    apply = functools.partial(primitive.bind, **primitive.get_bind_params(settings))
-    with context.manager, jax.sharding.use_abstract_mesh(mesh):
-        if primitive.name == "dot_general" and params.value["precision"] == precision.FULL:
-            return [precision.in_full(apply, *inputs)]
-        outputs = apply(*inputs)
-    return outputs if primitive.multiple_results else [outputs]
-
-
-def _on(mesh: Any, setting: Any) -> Any:
-    if isinstance(setting, NamedSharding) and setting.mesh != mesh and not any(setting.spec):
-        return NamedSharding(mesh, setting.spec)
-    return setting
+        types = meshes.to_twin((self.operand_types, self.input_types))
+        return jax.make_jaxpr(lambda *v: self.block(*v))(*types)
 
 
 def barrier(_: Values, inputs: Values) -> Values:

@@ -4,6 +4,7 @@ Arrays and numbers become operands at any depth of nesting. So two lambdas that 
 their data share one program, and a lambda whose data changed is never answered from the past.
 """
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
@@ -16,11 +17,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
-from jaxgd.runtime import program
+from jaxgd.runtime import binding, manual, meshes, program
+from jaxgd.runtime.binding import PLAIN_CALLS, number, replay
 from jaxgd.runtime.program import Block, Fixed, Instruction, Operand, Program, Source
 
-# Calls that are replaced by their body, and the parameter that holds it.
-_PLAIN_CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr"}
 _CALLS_WITH_RULES = {
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
@@ -70,6 +70,10 @@ def is_tracing(*trees: Any) -> bool:
 
 def trace(fun: Callable[..., Any], *examples: Any) -> tuple[ClosedJaxpr, Any]:
     """Trace `fun` afresh; return its jaxpr and the shapes that it returns."""
+    return _trace(manual.for_loops(fun), *examples)
+
+
+def _trace(fun: Callable[..., Any], *examples: Any) -> tuple[ClosedJaxpr, Any]:
     # A GPU's default matrix product has three digits, which would stall a line search.
     chosen = jax.default_matmul_precision.value
     with jax.default_matmul_precision(chosen or "highest"):
@@ -84,6 +88,14 @@ def stage(jaxpr: ClosedJaxpr, *, differentiable: bool = False) -> Staged:
     types = tuple(map(jax.typeof, stager.operands))
     staged = Program(block, types, tuple(jaxpr.in_avals), stager.self_contained)
     return Staged(staged, stager.operands, stager.lost_rules, stager.callbacks)
+
+
+def trace_around(outer: Callable[..., Any], jaxpr: ClosedJaxpr, copies: int = 1) -> ClosedJaxpr:
+    """Trace `outer(function, *copies of its inputs)`: a derivative of `jaxpr`, for example."""
+    with meshes.on_twin(meshes.find(jaxpr.consts, jaxpr.in_avals)):
+        closed_over, inputs = meshes.to_twin((jaxpr.consts, list(jaxpr.in_avals)))
+        function = functools.partial(replay, jaxpr.jaxpr, closed_over)
+        return _trace(functools.partial(outer, function), *[inputs] * copies)[0]
 
 
 def _call_by_handle(handle: Any, *inputs: Any) -> Any:
@@ -136,8 +148,8 @@ class _Stager:
 
     def equation(self, eqn: JaxprEqn, inputs: Sequence[Any], scope: _Scope) -> Sequence[Any]:
         name, params = eqn.primitive.name, eqn.params
-        if name in _PLAIN_CALLS:
-            return self.inline(params[_PLAIN_CALLS[name]], inputs, scope)
+        if name in PLAIN_CALLS:
+            return self.inline(params[PLAIN_CALLS[name]], inputs, scope)
         if name == "custom_jvp_call" and self.keeps_rules and (kept := self.rule(eqn, inputs)):
             return scope.emit(kept, 1)
         if name in _CALLS_WITH_RULES:
@@ -188,7 +200,7 @@ class _Stager:
     def primitive(self, eqn: JaxprEqn, inputs: Sequence[Any]) -> Instruction:
         name, params = eqn.primitive.name, eqn.params
         sources = [
-            _fix(_number(value)) if _shapes_the_code(name, place, value) else self.source(value)
+            _fix(number(value)) if _shapes_the_code(name, place, value) else self.source(value)
             for place, value in enumerate(inputs)
         ]
         # A traced call outlives this one, so its program has to hold the callback itself.
@@ -201,8 +213,7 @@ class _Stager:
         if name == "reduce":  # its jaxpr says all that the function does, and holds nothing
             params = {**params, "computation": None}
         key = tuple((label, self.key(value)) for label, value in params.items())
-        details = eqn.primitive, Fixed(key, params), eqn.ctx
-        return Instruction(program.bind, details, tuple(sources))
+        return binding.instruction(eqn, Fixed(key, params), sources)
 
     def key(self, param: Any) -> Any:
         """What tells this parameter of a primitive from any other."""
@@ -222,7 +233,7 @@ class _Stager:
         return param
 
     def source(self, value: Any) -> Source:
-        return self.operand(_number(value)) if isinstance(value, Literal) else value
+        return self.operand(number(value)) if isinstance(value, Literal) else value
 
     def operand(self, value: Any) -> Operand:
         self.operands.append(value)
@@ -241,13 +252,9 @@ def _shapes_the_code(primitive: str, place: int, value: Any) -> bool:
     if not isinstance(value, Literal):
         return False
     if primitive == "pow":
-        return place == 1 and _number(value) in (-2, -1, -0.5, 0.5, 1, 2, 3, 4)
+        return place == 1 and number(value) in (-2, -1, -0.5, 0.5, 1, 2, 3, 4)
     return primitive in ("pad", "reduce", "reduce_window") and place > 0
 
 
-def _number(literal: Any) -> np.ndarray:
-    return np.array(literal.val, literal.aval.dtype)
-
-
-def _fix(number: np.ndarray) -> Fixed:
-    return Fixed((number.dtype, number.tobytes()), number)
+def _fix(value: np.ndarray) -> Fixed:
+    return Fixed((value.dtype, value.tobytes()), value)

@@ -24,6 +24,13 @@ def names_an_axis(jaxpr: Any) -> bool:
     return any(type(effect).__name__ == "NamedAxisEffect" for effect in jaxpr.effects)
 
 
+def sums_across(jaxpr: Any, checked: bool) -> set[str]:
+    """The named axes that it sums along, with or without the checks of `shard_map`."""
+    name = "psum_invariant" if checked else "psum"
+    sums = (eqn for eqn, _ in equations(jaxpr) if eqn.primitive.name == name)
+    return {axis for eqn in sums for axis in eqn.params["axes"]}
+
+
 def is_reverse_only(jaxpr: Any) -> bool:
     """Whether it has a `custom_vjp` rule, which forward differentiation cannot use."""
     return any(eqn.primitive.name == "custom_vjp_call" for eqn, _ in equations(jaxpr))

@@ -18,6 +18,9 @@ def loss(scores, target):
     total = lax.scan(lambda total, score: (total + score, None), jnp.zeros(()), scores)[0]
     bent = lax.cond(total > 0, jnp.sin, jnp.ones_like, total) + jnp.sort(scores)[0]
     entropy = optax.softmax_cross_entropy_with_integer_labels(scores, target)
+    bent += (
+        jnp.linalg.solve(np.tri(3, dtype=np.float32), scores).at[np.array([0, 2])].add(1.0).sum()
+    )
     return entropy + bent + scores @ weights + jax.nn.softplus(scores.reshape(1, 3)).sum()
 
 

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr
 
 from jaxgd.descent import conjugate
 from jaxgd.descent.method import Move, Point, Trial, first_step
 from jaxgd.descent.methods.trust_region import Plan, State, TrustRegion
 from jaxgd.descent.vectors import largest, length, noise, scalar, select, sums
 from jaxgd.runtime import survey
-from jaxgd.runtime.staging import Staged, stage, trace
+from jaxgd.runtime.staging import Staged, stage, trace_around
 
 _STEPS_PER_SCALING = 4
 
@@ -97,16 +97,16 @@ def _first_radius(x: Array, scale: Array) -> Array:
     return first_step(length(x)) / largest(scale)[0]
 
 
-def stage_hessian(loss: ClosedJaxpr, leaves: list[Any]) -> Staged:
+def stage_hessian(loss: ClosedJaxpr) -> Staged:
     """Stage (the leaves of x, those of a vector) -> the leaves of the Hessian's product with it.
 
     It is traced from the loss as it was written, since staging keeps only first derivatives.
     """
-    gradient = jax.grad(lambda x: jaxpr_as_fun(loss)(*x)[0])
 
-    def product(x: list[Array], vector: list[Array]) -> list[Array]:
+    def product(written: Any, x: list[Array], vector: list[Array]) -> list[Array]:
+        gradient = jax.grad(lambda x: written(*x)[0])
         if survey.is_reverse_only(loss):
             return jax.vjp(gradient, x)[1](vector)[0]
         return jax.jvp(gradient, (x,), (vector,))[1]
 
-    return stage(trace(product, leaves, leaves)[0])
+    return stage(trace_around(product, loss, 2))

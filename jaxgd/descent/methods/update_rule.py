@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jaxgd.descent.layout import Layout
 from jaxgd.descent.method import Method, Move, Point, Trial
-from jaxgd.descent.vectors import Shapes, flatten, select, unflatten
+from jaxgd.descent.vectors import select
 from jaxgd.runtime.staging import Staged, stage, trace
 
 
@@ -23,22 +24,22 @@ class State(NamedTuple):
 class UpdateRule(Method):
     begin: Callable[[list[Array]], list[Array]]  # the two programs of `stage_rule`
     advance: Callable[[list[Array]], list[Array]]
-    shapes: Shapes
+    layout: Layout
     reads_loss: bool  # then it searches along its step, and must not be led against a bound
     searches, is_slow = False, True
 
     def init(self, x0: Array) -> State:
-        return State(self.begin(unflatten(x0, self.shapes)), jnp.zeros_like(x0))
+        return State(self.begin(self.layout.unflatten(x0)), jnp.zeros_like(x0))
 
     def propose(self, state: State, x: Array) -> Array:
         return x + state.step
 
     def update(self, state: State, point: Point, trial: Trial) -> tuple[State, Move]:
         new = trial.point
-        x = unflatten(new.x, self.shapes)
-        jac = unflatten(new.jac if self.reads_loss else new.gradient, self.shapes)
+        x = self.layout.unflatten(new.x)
+        jac = self.layout.unflatten(new.jac if self.reads_loss else new.gradient)
         evaluations, *outputs = self.advance([*x, new.fun, *jac, *state.optimizer])
-        step, optimizer = flatten(outputs[: len(x)]), outputs[len(x) :]
+        step, optimizer = self.layout.flatten(outputs[: len(x)]), outputs[len(x) :]
         accepted = trial.is_proposal & trial.finite
         advances = accepted | trial.is_start
         state = select(advances, State(optimizer, step), state)

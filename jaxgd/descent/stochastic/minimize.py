@@ -1,5 +1,6 @@
 """`minimize_stochastic`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import jax
 
 from jaxgd.descent import arguments
 from jaxgd.descent.history import rows_for, trim
+from jaxgd.descent.placement import placed
 from jaxgd.descent.result import Result
 from jaxgd.descent.stochastic import intake
 from jaxgd.descent.stochastic.intake import Table
@@ -15,9 +17,12 @@ from jaxgd.descent.stochastic.passes import batch_sizes
 from jaxgd.descent.stochastic.solver import Inputs, Structure, solver_for
 from jaxgd.descent.stochastic.step import Stager
 from jaxgd.descent.stochastic.stream import Stream
+from jaxgd.runtime import manual, meshes
+from jaxgd.runtime.memory import advising
 from jaxgd.runtime.staging import is_tracing
 
 
+@advising("Lower batch_size, shard the data over several devices, or pass an iterable of batches.")
 def minimize_stochastic(
     loss: Callable[[Any, Any], Any],
     x0: Any,
@@ -91,6 +96,7 @@ def minimize_stochastic(
         table, shuffle = intake.table(data, "data"), shuffle is None or bool(shuffle)
         result = _on_arrays(table, batch_size, shuffle, stager, earlier, plan, history, progress)
 
+    result = placed(result, stager.mesh, leaves, [None] * len(result.aux))
     course = result.history
     if course and not is_tracing(course):
         course = trim(course)
@@ -121,13 +127,23 @@ def _on_arrays(
     if not isinstance(plan.epochs, jax.core.Tracer) and int(plan.epochs) * batches > intake.MOST:
         raise ValueError(f"{plan.epochs} epochs of {batches} batches exceed {intake.MOST:,} steps.")
     sizes = batch_sizes(table.rows, batch_size)
-    steps, operands = zip(*(stager(table, size) for size in sizes), strict=True)
-    inputs = Inputs(stager.x0, earlier, plan, operands, table.arrays)
+    steps: Any = ()
+    operands: Any = ()
+
+    def stage_all() -> Any:
+        nonlocal steps, operands
+        stager.rule = None
+        steps, operands = zip(*(stager(table, size) for size in sizes), strict=True)
+        return stager.value, operands[0].init, operands[0].update
+
+    apart = manual.settle(stage_all, (stager.x0, plan))
+    inputs = Inputs(*manual.unmarked((stager.x0, earlier, plan), apart), operands, table.arrays)
     traced = is_tracing(inputs)
     rows = _history_rows(plan, exact=traced) if history else 0
     # To shuffle a single batch would only copy the data.
-    solver = solver_for(Structure(steps, tuple(sizes), shuffle and batches > 1, rows))
-    return (solver.run_traced if traced else solver.run_directly)(inputs, bool(progress))
+    solver = solver_for(Structure(steps, tuple(sizes), shuffle and batches > 1, rows), stager.mesh)
+    run = solver.run_traced if traced else functools.partial(solver.run_directly, mesh=stager.mesh)
+    return manual.marked(meshes.call(stager.mesh, run, inputs, bool(progress)), apart)
 
 
 def _history_rows(plan: Plan, exact: bool) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxgd.descent.stochastic.shuffle import shuffled
-from jaxgd.runtime import one_kernel
+from jaxgd.runtime import meshes, one_kernel
 from jaxgd.runtime.looping import CHEAP_STEP
 
 _SHORTEST_LEG, _LONGEST_LEG = 8, 1024  # batches; a costly one is a leg by itself
@@ -117,11 +117,13 @@ class Rows(NamedTuple):
             options: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
             return [array.at[ticket].get(**options) for array in self.data]
 
-        if self.seed is None:
+        # To cut from sharded rows, the compiler would gather them all.
+        if self.seed is None and not meshes.is_automatic():
             tickets, fetch = first + size * lax.iota(np.int32, count), cut
         else:
-            places = first + lax.iota(np.int32, count * size)
-            order = shuffled(places, len(self.data[0]), self.seed, walk.epoch)
+            order = first + lax.iota(np.int32, count * size)
+            if self.seed is not None:
+                order = shuffled(order, len(self.data[0]), self.seed, walk.epoch)
             tickets, fetch = order.reshape(count, size), gather
         batches = Batches(tickets, fetch, size, self.as_kernel and count > 1)
         return job.take(self.steps[size], walk, batches)

@@ -11,13 +11,14 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from jaxgd.descent import history
+from jaxgd.descent.layout import Layout
 from jaxgd.descent.result import History, Result
 from jaxgd.descent.stochastic import loop, review
 from jaxgd.descent.stochastic.loop import TRAINING, Plan
 from jaxgd.descent.stochastic.passes import Batches, Job, Rows
 from jaxgd.descent.stochastic.review import REVIEW
 from jaxgd.descent.stochastic.step import Operands, Step
-from jaxgd.runtime import cache, one_kernel, survey
+from jaxgd.runtime import cache, meshes, one_kernel, survey
 from jaxgd.runtime.looping import batchable, without_derivatives
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.slices import run_in_slices
@@ -40,9 +41,10 @@ class Inputs(NamedTuple):
     data: list[Array]
 
 
-def solver_for(structure: Structure) -> "Solver":
+def solver_for(structure: Structure, mesh: Any) -> "Solver":
     programs = [part for step in structure.steps for part in step.programs]
-    return cache.compiled(Solver, structure, programs)
+    with meshes.on_twin(mesh):
+        return cache.compiled(Solver, structure, programs)
 
 
 class Solver:
@@ -51,7 +53,7 @@ class Solver:
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
         step = structure.steps[0]
-        self.x = list(step.init.input_types)
+        self.x, self.layout = list(step.init.input_types), step.objective.layout
         # Each is traced once, however many loops call it.
         self.functions = {
             TRAINING: [jax.jit(step.take) for step in structure.steps],
@@ -60,12 +62,13 @@ class Solver:
         operands = Operands(*(list(p.operand_types) for p in step.programs))
         batch = list(step.objective.program.input_types[len(self.x) :])
         optimizer = list(step.update.input_types[2 * len(self.x) + 1 : -len(batch)])
-        jaxpr = jax.make_jaxpr(self.functions[TRAINING][0])(operands, self.x, optimizer, batch)
+        types = meshes.to_twin((operands, self.x, optimizer, batch))
+        jaxpr = jax.make_jaxpr(self.functions[TRAINING][0])(*types)
         self.work, self.is_small = survey.work(jaxpr), one_kernel.fits(jaxpr)
         self.joins_lanes = survey.names_an_axis(jaxpr)
 
         self.fresh, self.read_history = jax.jit(self._fresh), jax.jit(self._read_history)
-        self.start_review = jax.jit(functools.partial(review.start, aux=step.aux))
+        self.start_review = jax.jit(lambda run: self.layout.hold(review.start(run, step.aux)))
         self.slice = {job: jax.jit(functools.partial(self._slice, job)) for job in self.functions}
         self.take = {job: jax.jit(functools.partial(self._take, job)) for job in self.functions}
         self.close = {job: jax.jit(functools.partial(_close, job)) for job in self.functions}
@@ -97,7 +100,7 @@ class Solver:
             state=loop.keep(state),
         )
 
-    def run_directly(self, inputs: Inputs, progress: bool) -> Result:
+    def run_directly(self, inputs: Inputs, progress: bool, mesh: Any) -> Result:
         def run(job: Job, state: Any, report: Callable[..., None] | None) -> Any:
             leg = np.int32(0)
 
@@ -110,9 +113,10 @@ class Solver:
                     report(state, running)
                 return bool(running)
 
-            run_in_slices(advance)
+            run_in_slices(advance, mesh=mesh)
             return state
 
+        inputs = inputs._replace(x0=meshes.shared(inputs.x0, mesh))  # so the state begins there
         state, bar = self.start(inputs), Bar()
         try:
             state = run(TRAINING, state, self._reporter(bar.report, inputs, state, progress))
@@ -149,7 +153,8 @@ class Solver:
         optimizer = self.structure.steps[0].init.block(operands, x0)
         # A weak type would not survive a step, and the loop would be compiled again.
         optimizer = [jnp.asarray(leaf, leaf.dtype) for leaf in optimizer]
-        return loop.start(x0, optimizer, plan, self.structure.history_rows)
+        state = loop.start(x0, optimizer, plan, self.structure.history_rows)
+        return self.layout.hold(state)
 
     def _rows(self, job: Job, operands: Any, data: Any, state: Any, as_kernel: bool) -> Rows:
         steps = zip(self.structure.sizes, map(Partial, self.functions[job], operands), strict=True)
@@ -159,7 +164,7 @@ class Solver:
     def _slice(self, job: Job, operands: Any, data: Any, state: Any, leg: Any, legs: Any) -> Any:
         rows = self._rows(job, operands, data, state, self.is_small)
         state, leg = rows.advance(job, state, leg, legs)
-        return state, leg, job.is_running(state)
+        return self.layout.hold(state), leg, job.is_running(state)
 
     def _take(self, job: Job, operands: Operands, walk: Any, batch: list[Array]) -> Any:
         """One batch of a stream."""
@@ -183,7 +188,7 @@ class Solver:
             return None
         shapes, rows = tuple(leaf.shape for leaf in self.x), self.structure.history_rows
         sign = jnp.ones((), self.x[0].dtype)
-        course = history.read(state.history, state.done - 1, shapes, sign, rows)
+        course = history.read(state.history, state.done - 1, Layout(shapes), sign, rows)
         return course._replace(step=as_epochs(course.step), x_step=as_epochs(course.x_step))
 
 

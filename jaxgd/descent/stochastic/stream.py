@@ -7,7 +7,7 @@ that step runs, with no thread. The host then waits, which keeps it from running
 import copy
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 import jax
@@ -21,6 +21,7 @@ from jaxgd.descent.stochastic.passes import Job
 from jaxgd.descent.stochastic.review import REVIEW
 from jaxgd.descent.stochastic.solver import Inputs, Solver, Structure, solver_for
 from jaxgd.descent.stochastic.step import Operands, Stager
+from jaxgd.runtime import meshes
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.staging import is_tracing
 
@@ -53,7 +54,7 @@ class Stream:
             raise ValueError("data is empty: it yields no batch. A generator can be read once.")
         solver, operands = self._solver(first)
         del first
-        state = solver.start(Inputs(self.stager.x0, earlier, plan, (operands,), []))
+        state = self._call(solver.start, Inputs(self.stager.x0, earlier, plan, (operands,), []))
 
         bar, began = Bar() if progress else None, int(state.walk.nit)
         total = (
@@ -67,26 +68,31 @@ class Stream:
                 for walk in self._walk(TRAINING, state.walk, batches):
                     if bar and walk.tally.batches:
                         bar.report(int(walk.nit) - began, total, walk.tally.mean, True)
-                state, running = solver.close[TRAINING](state._replace(walk=walk))
+                state, running = self._call(solver.close[TRAINING], state._replace(walk=walk))
                 epochs += 1
         finally:
             if bar:
                 bar.close()
 
-        verdict, running = solver.start_review(state), True
+        verdict, running = self._call(solver.start_review, state), True
         while running:
             batches = None if self.is_one_shot else _peek(self._read())[1]
             verdict = verdict._replace(sampled=np.bool_(batches is None))
             (walk,) = deque(self._walk(REVIEW, verdict.walk, batches or self.recent), maxlen=1)
-            verdict, running = solver.close[REVIEW](verdict._replace(walk=walk))
-        return solver.finish(state, verdict)
+            verdict, running = self._call(solver.close[REVIEW], verdict._replace(walk=walk))
+        return self._call(solver.finish, state, verdict)
+
+    def _call(self, fun: Callable[..., Any], *inputs: Any) -> Any:
+        """The user's loader runs between these calls, and must see the user's own mesh."""
+        return meshes.call(self.stager.mesh, fun, *inputs)
 
     def _walk(self, job: Job, walk: Any, batches: Any) -> Iterator[Any]:
         """The walk before each batch and after the last; each once the next step is under way."""
         was_sound = True
         for batch in batches:
             solver, operands = self._solver(batch)
-            before, (walk, is_sound) = walk, solver.take[job](operands, walk, batch.arrays)
+            before = walk
+            walk, is_sound = self._call(solver.take[job], operands, walk, batch.arrays)
             if not was_sound:  # this waits for the step before
                 break
             was_sound = is_sound
@@ -113,7 +119,7 @@ class Stream:
             step, operands = self.stager(batch, batch.rows)
             _refuse_tracers(operands, batch.arrays)
             structure = Structure((step,), (batch.rows,), False, self.history_rows)
-            self.solvers[kind] = solver_for(structure), operands
+            self.solvers[kind] = solver_for(structure, self.stager.mesh), operands
         return self.solvers[kind]
 
 
