@@ -71,9 +71,9 @@ def test_the_program_does_not_grow_with_closed_over_data(monkeypatch):
         minimize(lambda w: jnp.mean((rows @ w - 1) ** 2), np.zeros(10), maxiter=1)
         return sum(map(len, modules))
 
-    def record(solver, inputs, progress):
+    def record(solver, inputs, *rest):
         modules[:] = [solver.slice.lower(inputs, solver.start(inputs), np.int32(1)).as_text()]
-        return run_directly(solver, inputs, progress)
+        return run_directly(solver, inputs, *rest)
 
     modules, run_directly = [], Solver.run_directly
     monkeypatch.setattr(Solver, "run_directly", record)
