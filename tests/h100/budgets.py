@@ -30,24 +30,26 @@ STEPS = {
     "least-squares-large": Budget(60, waits=3),
     "stochastic": Budget(14),
     "stochastic-long-batches": Budget(16),
-    "linear-auto": Budget(150, waits=3),
-    "linear-auto-large": Budget(150, waits=4),
+    "linear-auto": Budget(55, waits=1),
+    "linear-auto-large": Budget(95, waits=4),
     "linear-auto-classes": Budget(150, waits=4),
-    "linear-batch": Budget(70),
+    "linear-batch": Budget(45),
     "linear-batch-classes": Budget(70),
     "linear-batch-large": Budget(70, waits=1),
-    "linear-sgd": Budget(20),
-    "linear-sgd-classes": Budget(20),
-    "stumps": Budget(80),
+    "linear-sgd": Budget(15),
+    "linear-sgd-classes": Budget(28),
+    "stumps": Budget(60),
     "stumps-exact": Budget(80),
-    "stumps-large": Budget(80, waits=1),
-    "trees": Budget(300, waits=2),
-    "trees-large": Budget(300, waits=3),
-    "trees-exact": Budget(300, waits=3),
+    "stumps-large": Budget(60),
+    "trees": Budget(320, waits=2),
+    "trees-large": Budget(320, waits=2),
+    "trees-exact": Budget(300, waits=2),
 }
 
 # Temporary memory, as a multiple of the data's, is below 1 but for these. A Jacobian is as large
 # as the data, and the residuals' function gives all its rows at once; XLA pads a copy for JᵀJ.
 MEMORY = {"least-squares-large": 2.1}
 
-PREDICTION = Budget(40, waits=2)  # of the whole program
+LEVEL = 38  # kernels, for any number of columns; XLA does a few long reductions in two stages
+PREDICTION = Budget(20, waits=2)  # of the whole program, apart from binning
+BINNING = 10  # kernels for each block of cells

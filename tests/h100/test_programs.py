@@ -8,6 +8,7 @@ import optax
 import pytest
 
 import jaxgd
+from jaxgd.boosting.trees.binning import _GPU_BLOCK
 from jaxgd.descent import assembly
 from tests.h100 import budgets, checks, compiler
 from tests.h100.compiler import array, build
@@ -45,7 +46,9 @@ def test_kernels_in_a_step(name):
 @each(name for name, case in CASES.items() if case.fit)
 def test_prediction_is_short(name):
     whole = compiled(name).main
-    checks.kernels(whole, budgets.PREDICTION.kernels)
+    binning = whole.made_by("_by_block")
+    checks.kernels(binning, budgets.BINNING * -(-LARGE[0] * LARGE[1] // _GPU_BLOCK))
+    checks.kernels(whole, binning.kernels + budgets.PREDICTION.kernels)
     assert whole.waits <= budgets.PREDICTION.waits, whole
 
 
@@ -115,11 +118,11 @@ def test_no_level_of_a_tree_waits(name):
     checks.no_waits(levels)
 
 
-@beside("trees-exact")
-def test_levels_do_not_grow_with_the_features():
-    case = CASES["trees-exact"]._replace(shape=(LARGE[0], 10))
-    narrow = build(case.run, *case.inputs).loop_over(case.step)
-    checks.no_growth(narrow.body.made_by("grow"), step("trees-exact").body.made_by("grow"))
+@pytest.mark.parametrize("columns", [10, 1000])
+def test_a_level_has_one_budget_for_any_number_of_features(columns):
+    case = CASES["trees-exact"]._replace(shape=(10**6, columns))
+    levels = build(case.run, *case.inputs).loop_over(case.step).body.made_by("grow")
+    checks.kernels(levels, 6 * budgets.LEVEL)
 
 
 @pytest.mark.parametrize("way", ["argument", "scope"])

@@ -29,7 +29,7 @@ _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 2**17, 2**15, 2**22  # from which edges a
 _FEW_ROWS = 8
 _SHORT_SORT = 2**14  # rows; on fewer, threads only wait for each other
 _LEAST_LEVELS = 64
-_GPU_BLOCK = 2**23  # cells
+_GPU_BLOCK = 2**25  # cells
 
 
 class Binned(NamedTuple):

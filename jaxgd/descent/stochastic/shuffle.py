@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxgd.descent.vectors import select
 from jaxgd.runtime.hashing import SPACING, mix
 
 _FEW_ROWS = 2**10  # a small grid mixes less in each round
@@ -41,5 +42,19 @@ def shuffled(places: Array, rows: int | Array, seed: Array, epoch: Array) -> Arr
     places = places.astype(np.uint32)
     grid = places >> bits, places & (width - 1)
     rounds = _ROUNDS + (_ROUNDS_FOR_FEW - _ROUNDS) * (rows < _FEW_ROWS)
-    line, column = lax.fori_loop(0, rounds, one_round, grid)
+
+    def in_a_loop() -> tuple[Array, Array]:
+        return lax.fori_loop(0, rounds, one_round, grid)
+
+    def masked_round(number: Array, grid: tuple[Array, Array]) -> tuple[Array, Array]:
+        return select(number < rounds, one_round(number, grid), grid)
+
+    def unrolled() -> tuple[Array, Array]:
+        """A GPU would wait for the host to count the rounds."""
+        return lax.fori_loop(0, _ROUNDS_FOR_FEW, masked_round, grid, unroll=True)
+
+    is_known = isinstance(rows, int)
+    line, column = (
+        in_a_loop() if is_known else lax.platform_dependent(cpu=in_a_loop, default=unrolled)
+    )
     return (line << bits | column).astype(np.int32)
