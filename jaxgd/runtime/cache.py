@@ -35,7 +35,8 @@ class Jitted:
 
     def compile_beside(self, then: "Jitted", given: Any, *rest: Any) -> None:
         """Compile `run(given)` and `then.run(given, *outputs, *rest)` at once, if need be."""
-        shapes = tuple(jax.typeof(leaf) for leaf in jax.tree.leaves(given))
+        leaves = jax.tree.leaves(given)
+        shapes = tuple((leaf.shape, leaf.dtype, getattr(leaf, "sharding", None)) for leaf in leaves)
         if shapes not in self.shapes:
             with ThreadPoolExecutor(1) as pool:
                 first = pool.submit(self.run.lower(given).compile)
