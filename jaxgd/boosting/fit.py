@@ -13,7 +13,7 @@ from jaxgd.boosting.model import Fit, Model
 from jaxgd.boosting.problem import Posed, pose
 from jaxgd.boosting.settings import Settings
 from jaxgd.rows import Data
-from jaxgd.runtime import devices, memory, processes
+from jaxgd.runtime import devices, memory
 from jaxgd.runtime.progress import Bar
 from jaxgd.runtime.staging import is_tracing
 
@@ -55,8 +55,7 @@ def fit(
     [0.125 0.   ]
     """
     chosen, data = Settings(**settings), Data(X, y, sample_weight, offset)
-    mesh = devices.mesh(chosen.devices)
-    with memory.advising(_IF_TOO_LARGE), processes.together(mesh):
+    with memory.advising(_IF_TOO_LARGE), devices.using(chosen.devices) as mesh:
         return _boost(pose(data, validation, start, chosen, mesh), start, chosen)
 
 

@@ -17,6 +17,7 @@ from jaxgd.boosting.trees.forest import Forest
 from jaxgd.losses import links
 from jaxgd.rows import as_table, floats, shifted
 from jaxgd.runtime import cache
+from jaxgd.runtime.devices import off_the_users_mesh
 from jaxgd.runtime.intake import is_sparse
 from jaxgd.runtime.staging import Function, is_tracing
 
@@ -24,6 +25,7 @@ _SMALL_MODEL = 2**18  # numbers
 _FEW_WALKS = 2**15  # of a row down a tree; NumPy takes so many in a millisecond or two
 
 
+@off_the_users_mesh()
 def scores(model: Model, X: Any, offset: Any = None) -> Any:
     """The raw scores, of shape (rows,) or (rows, outputs). It composes with `jit` and `vmap`.
 
@@ -36,6 +38,7 @@ def scores(model: Model, X: Any, offset: Any = None) -> Any:
     return _finished(model, total(model, X, 0, model.rounds), offset)
 
 
+@off_the_users_mesh()
 def predict(model: Model, X: Any, offset: Any = None) -> Any:
     """The scores on the target's scale: the mean of a count, say, or a probability.
 
@@ -60,14 +63,14 @@ def staged_scores(model: Model, X: Any, offset: Any = None) -> Iterator[np.ndarr
     """
     X, model = _table(model, X), jax.device_get(model)
     is_wide, rows = model.constant.dtype == np.float64, X.shape[0]
-    with jax.enable_x64(is_wide):
+    with jax.enable_x64(is_wide), off_the_users_mesh():
         features = encoding.features(
             model.encoder, [X], 1 << (rows - 1).bit_length() if rows < 2**12 else rows
         )
     so_far: Any = 0
     for round in range(model.rounds):
         one = jax.tree.map(lambda part, round=round: part[round : round + 1], model.members)
-        with jax.enable_x64(is_wide):  # not across a yield, where the caller would see it
+        with jax.enable_x64(is_wide), off_the_users_mesh():  # not across a yield, to the caller
             so_far += np.asarray(_call(_of_features, model.encoder, features, one))[:, :rows]
         yield _finished(model, so_far, offset)
 

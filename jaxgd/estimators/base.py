@@ -29,7 +29,7 @@ class Estimator(BaseEstimator):
     def _draft(self) -> Iterator[Self]:
         """A copy to work on, which becomes this estimator only if all goes well."""
         draft = copy.copy(self)
-        with processes.together(devices.mesh(self.devices)):
+        with devices.using(self.devices):
             if processes.count() > 1:
                 processes.require_equal(processes.plain(self.get_params(deep=False)))
             yield draft

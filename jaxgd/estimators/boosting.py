@@ -20,6 +20,7 @@ from jaxgd.estimators.regressor import Regressor
 from jaxgd.losses import links
 from jaxgd.rows import Data, floats
 from jaxgd.runtime import processes
+from jaxgd.runtime.devices import off_the_users_mesh
 
 _MOST_ROUNDS, _USUAL_ROUNDS = 2000, 100  # with early stopping, and without
 _ROWS_TO_SPARE = 1000  # from which some are held out unasked
@@ -208,6 +209,7 @@ class BoostedModel(_Fitted):
         given = jax.device_get(tables.numbers(given, "offset"))
         return given if self.init_ is None else first_model.scores(self.init_, X, self.link_, given)
 
+    @off_the_users_mesh()
     def _scores(self, X: Any, offset: Any) -> np.ndarray:
         check_is_fitted(self)
         X, offset = self._features(X, False, "X"), self._offset(X, offset)

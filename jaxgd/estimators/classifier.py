@@ -50,7 +50,7 @@ class Classifier(ClassifierMixin, Estimator):
         known = {label: number for number, label in enumerate(self.classes_.tolist())}
         if known.keys().isdisjoint(found.tolist()):
             raise ValueError(f"y holds none of the classes, which are {list(known)}.")
-        truth = np.array([known.get(label, -1) for label in found.tolist()])[numbers]
+        truth = np.array([known.get(label, -1) for label in found.tolist()])[np.asarray(numbers)]
         return accuracy_score(truth, choices, sample_weight=sample_weight)
 
     def _targets(self, y: Any, finds_classes: bool, name: str) -> np.ndarray:

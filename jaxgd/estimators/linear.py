@@ -19,6 +19,7 @@ from jaxgd.linear.data.features import SMALL
 from jaxgd.linear.settings import Settings
 from jaxgd.rows import shifted
 from jaxgd.runtime import cache
+from jaxgd.runtime.devices import off_the_users_mesh
 from jaxgd.runtime.intake import is_sparse
 
 _CHECKED_FIRST = 2**22  # numbers in X
@@ -168,6 +169,7 @@ class LinearModel(Estimator):
             None if curve is None else curve[1 : self.n_iter_ + 1].copy() for curve in curves
         )
 
+    @off_the_users_mesh()
     def _scores(self, X: Any, offset: Any) -> np.ndarray:
         """In NumPy, which needs no compilation and no copy of X, unless X is on a device."""
         check_is_fitted(self)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from jaxgd.runtime import cache, processes
 from jaxgd.runtime.dealing import sliceable
+from jaxgd.runtime.devices import off_the_users_mesh
 from jaxgd.runtime.gathering import pick
 from jaxgd.runtime.intake import as_array, is_real, is_sparse
 
@@ -124,6 +125,7 @@ def numbers(values: Any, name: str) -> Any:
     return array
 
 
+@off_the_users_mesh()
 def labels(y: Any, classes: Any = None, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, which are those in `y` unless given, and the number of each row's."""
     y = sliceable(y, name)

@@ -15,7 +15,7 @@ from jaxgd.linear.model import Fit, Memory, Model
 from jaxgd.linear.problem import Problem, pose
 from jaxgd.linear.settings import Settings
 from jaxgd.rows import Data
-from jaxgd.runtime import cache, devices, memory, processes
+from jaxgd.runtime import cache, devices, memory
 from jaxgd.runtime.intake import as_array
 from jaxgd.runtime.progress import Bar
 
@@ -127,8 +127,11 @@ def update(
 def _posed(
     data: Data, validation: Data | None, start: Model | None, alphas: Any, settings: Settings
 ) -> Iterator[tuple[Problem, Task]]:
-    mesh = devices.mesh(settings.devices)
-    with memory.advising(_IF_TOO_LARGE), processes.together(mesh), contextlib.ExitStack() as held:
+    with (
+        memory.advising(_IF_TOO_LARGE),
+        devices.using(settings.devices) as mesh,
+        contextlib.ExitStack() as held,
+    ):
         yield pose(data, validation, start, alphas, settings, mesh, held)
 
 

@@ -1,13 +1,17 @@
 """Several devices, each of which runs the same program on rows of its own."""
 
+import contextlib
 import functools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from jaxgd.runtime import processes
+from jaxgd.runtime.staging import is_tracing
 
 AXIS = "jaxgd"
 SAME = PartitionSpec()  # on every device
@@ -29,6 +33,21 @@ def mesh(devices: Any) -> Mesh | None:
     if sum(map(len, each)) != count:
         raise ValueError(f"devices is {count}, which {processes} processes cannot share equally.")
     return Mesh(np.ravel(each), (AXIS,), (AxisType.Explicit,))
+
+
+@contextlib.contextmanager
+def using(devices: Any) -> Iterator[Mesh | None]:
+    """The `mesh` for a fit, whose processes work together within this."""
+    with off_the_users_mesh(), processes.together(chosen := mesh(devices)):
+        yield chosen
+
+
+@contextlib.contextmanager
+def off_the_users_mesh() -> Iterator[None]:
+    """Within `jax.set_mesh`, every computation would have to span just those devices."""
+    is_set = not jax.sharding.get_abstract_mesh().empty and not is_tracing()
+    with jax.set_mesh(None) if is_set else contextlib.nullcontext():
+        yield
 
 
 def require_a_direct_call(traced: bool) -> None:

@@ -1,5 +1,6 @@
 """Four devices give the model that one does, and never exchange rows."""
 
+import contextlib
 import re
 
 import jax
@@ -95,8 +96,13 @@ def test_arrays_that_are_sharded_already(kind):
     placed = jax.device_put(data, rows)
     for model in jaxgd.LinearClassifier(), jaxgd.BoostingClassifier(n_estimators=3, max_depth=2):
         expected = scores(model.fit(*data), data[0])
-        for fitted in on_one_and_four(model, *placed):
-            assert_allclose(scores(fitted, placed[0]), expected, atol=2e-3)
+        for context in contextlib.nullcontext, lambda: jax.set_mesh(rows.mesh):
+            with context():
+                for fitted in on_one_and_four(model, *placed):
+                    assert_allclose(scores(fitted, placed[0]), expected, atol=2e-3)
+                    assert fitted.score(*placed[:2]) > 0.5
+    with jax.set_mesh(rows.mesh):
+        assert_allclose(list(model.staged_decision_function(placed[0]))[-1], expected, atol=1e-5)
 
 
 @pytest.fixture
