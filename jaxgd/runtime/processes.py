@@ -68,8 +68,9 @@ def plain(settings: dict[str, Any]) -> dict[str, Any]:
 
 def require_equal(facts: dict[str, Any]) -> None:
     """`facts` are by their names, as a message would give them."""
-    for process, theirs in enumerate(each := gathered(facts)):
-        for name, first in each[0].items():
+    firsts, *others = gathered(facts)
+    for process, theirs in enumerate(others, start=1):
+        for name, first in firsts.items():
             if theirs.get(name) != first:
                 raise ValueError(
                     f"All processes need the same {name}, but process 0 has {first!r} and process "
