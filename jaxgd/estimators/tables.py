@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from jaxgd.runtime import cache, processes
+from jaxgd.runtime import processes
 from jaxgd.runtime.dealing import sliceable
 from jaxgd.runtime.devices import off_the_users_mesh
 from jaxgd.runtime.gathering import pick
-from jaxgd.runtime.intake import as_array, is_real, is_sparse
+from jaxgd.runtime.intake import all_finite, as_array, is_real, is_sparse
 
 _SLAB = 2**20  # numbers checked at a time, so that a file is never read whole
 _EXACT = 2**24  # float32 holds whole numbers up to here
@@ -179,9 +179,10 @@ def _unique(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _unique_on_device(y: Any) -> np.ndarray:
-    """Unless it is told their count, `jnp.unique` sends the host a flag for every row."""
+    """`jnp.unique` would send the host a flag for every row."""
     ordered = jnp.sort(y)
-    return np.asarray(jnp.unique(y, size=1 + int((ordered[1:] != ordered[:-1]).sum())))
+    is_first = jnp.append(True, ordered[1:] != ordered[:-1])
+    return np.asarray(ordered[jnp.flatnonzero(is_first, size=int(is_first.sum()))])
 
 
 def _is_on_device(values: Any) -> bool:
@@ -191,11 +192,7 @@ def _is_on_device(values: Any) -> bool:
 def _is_finite_on_device(values: Any) -> bool:
     """Other arrays go to the host, which says what is wrong with them."""
     with jax.enable_x64(True):
-        return _is_on_device(values) and bool(cache.call(_is_finite, values))
-
-
-def _is_finite(values: Any) -> Any:
-    return jnp.isfinite(values).all()
+        return _is_on_device(values) and bool(all_finite(values))
 
 
 def is_empty(cell: Any) -> bool:

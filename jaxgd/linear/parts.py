@@ -14,6 +14,7 @@ from jaxgd.linear.data.table import Table
 from jaxgd.linear.intake import Task
 from jaxgd.linear.model import Fit, Model
 from jaxgd.linear.problem import Problem
+from jaxgd.runtime.gathering import entry
 
 
 def each(solve: Callable[[Problem, Any], Fit], problem: Problem, task: Task, extra: Any) -> Fit:
@@ -45,15 +46,11 @@ def scan(body: Callable[..., Any], carry: Any, inputs: Any, traced: bool) -> Any
 def _part(table: Table, task: Task, number: Any) -> Table:
     """The table for one score of a model whose scores are fitted one by one."""
     if task.classes is None:
-        targets = _column(table.targets, number)
+        targets = entry(table.targets, number, axis=1)
     else:
         targets = (table.targets == number).astype(table.targets.dtype)
-    offsets = None if table.offsets is None else _column(table.offsets, number)
+    offsets = None if table.offsets is None else entry(table.offsets, number, axis=1)
     return table._replace(targets=targets, offsets=offsets)
-
-
-def _column(array: Any, number: Any) -> Any:
-    return lax.dynamic_index_in_dim(array, number, 1, keepdims=False)
 
 
 def _joined(parts: Fit) -> Fit:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import lax
-from jax.sharding import AxisType, Mesh, NamedSharding
+from jax.sharding import Mesh, NamedSharding
 
-from jaxgd.runtime import devices, processes
+from jaxgd.runtime import devices, meshes, processes
 from jaxgd.runtime.intake import is_traced
 
 
@@ -65,9 +65,7 @@ def sliceable(array: Any, name: str) -> Any:
         return array
     if not array.is_fully_addressable:
         raise ValueError(f"{name} spans several processes. Pass each process its own rows.")
-    mesh, spec = array.sharding.mesh, array.sharding.spec
-    automatic = Mesh(mesh.devices, mesh.axis_names, (AxisType.Auto,) * len(mesh.axis_names))
-    return jax.device_put(array, NamedSharding(automatic, spec))
+    return meshes.to_twin(array)
 
 
 def _is_spread(array: Any) -> bool:

@@ -19,19 +19,19 @@ SAME = PartitionSpec()  # on every device
 
 def mesh(devices: Any) -> Mesh | None:
     """For a count of devices or `"all"`; None for one. Every process gives as many."""
-    most, processes = jax.device_count(), jax.process_count()
-    count = (
-        1 if devices is None else most if isinstance(devices, str) and devices == "all" else devices
-    )
+    most, hosts = jax.device_count(), jax.process_count()
+    count = 1 if devices is None else devices
+    if isinstance(count, str) and count == "all":
+        count = most
     if not isinstance(count, numbers.Integral) or isinstance(count, bool) or int(count) < 1:
         raise ValueError(f"devices must be a count from 1 up, 'all' or None, not {devices!r}.")
     if count == 1:
         return None
     if int(count) > most:
         raise ValueError(f"devices is {count}, but JAX sees only {most}.")
-    each = [jax.local_devices(process)[: int(count) // processes] for process in range(processes)]
+    each = [jax.local_devices(process)[: int(count) // hosts] for process in range(hosts)]
     if sum(map(len, each)) != count:
-        raise ValueError(f"devices is {count}, which {processes} processes cannot share equally.")
+        raise ValueError(f"devices is {count}, which {hosts} processes cannot share equally.")
     return Mesh(np.ravel(each), (AXIS,), (AxisType.Explicit,))
 
 

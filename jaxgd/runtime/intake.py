@@ -122,11 +122,11 @@ def is_finite(array: Any) -> bool:
     if namespace(array) is np:
         return bool(np.isfinite(np.asarray(array)).all())
     with jax.core.eval_context():
-        return bool(_all_finite(array))
+        return bool(all_finite(array))
 
 
 @jax.jit
-def _all_finite(array: jax.Array) -> jax.Array:
+def all_finite(array: jax.Array) -> jax.Array:
     return jnp.isfinite(array).all()
 
 

@@ -74,9 +74,10 @@ class Ensemble:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class PlainLearner:
-    regress: Callable[
-        ..., Any
-    ]  # a pytree: (X, target, weight, seed) -> params, and what they predict
+    # A pytree: (X, target, weight, seed) -> params, and what they predict.
+    regress: Callable[..., Any]
+
+    is_cheap = False
 
     @classmethod
     def of(cls, learner: Any, rows: int, columns: int, dtype: Any) -> "PlainLearner":
@@ -93,8 +94,6 @@ class PlainLearner:
 
         X, row = (jax.ShapeDtypeStruct(shape, dtype) for shape in ((rows, columns), (rows,)))
         return cls(Function.of(regress, X, row, row, jax.ShapeDtypeStruct((), np.uint32)))
-
-    is_cheap = False
 
     def start(self, ensemble: Ensemble, features: Array) -> None:
         return None
